@@ -1,0 +1,114 @@
+"""Three ways to mark code for Numba: `inline` helpers, `compiled` NamedTuples and `Kernel`s.
+
+None of them may allocate arrays. That lets Numba drop reference counting, which would
+otherwise cost more than the arithmetic of a learning step.
+"""
+
+import contextlib
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import overload_method, register_jitable
+from numpy.typing import DTypeLike
+
+from asyncrl.jit.fingerprint import fingerprint, is_importable
+
+Records = Any  # a structured array; compiled code reads its fields as attributes
+Function = TypeVar("Function", bound=Callable[..., Any])
+Struct = TypeVar("Struct", bound=type)
+
+CACHE_LINE = 64
+_INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call `function`, at no cost."""
+    register_jitable(**_INLINED)(function)
+    return function
+
+
+def compiled(struct: Struct) -> Struct:
+    """Let compiled code call the methods of a NamedTuple class.
+
+    The method is chosen from the type, so one generic driver serves every learner and
+    can still be cached on disk.
+    """
+    for name, member in vars(struct).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _declare_method(name)
+    return struct
+
+
+@functools.cache
+def _declare_method(name: str) -> None:
+    def find(self: Any, *args: Any) -> Any:
+        return vars(self.instance_class).get(name)
+
+    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
+
+
+class Kernel:
+    """A compiled function that Python calls. It releases the GIL and is cached on disk."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function: Any = function
+        self._entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        self._dispatchers: list[Any] = []  # they own the machine code
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.bind(*arguments)(*arguments)
+
+    def bind(self, *examples: Any) -> Callable[..., Any]:
+        """The machine code for arguments of the same types as `examples`, which it won't check."""
+        signature = tuple(map(numba.typeof, examples))
+        if signature not in self._entry_points:
+            self._entry_points[signature] = self._compile(signature, examples)
+        return self._entry_points[signature]
+
+    def _compile(self, signature: tuple[Any, ...], examples: tuple[Any, ...]) -> Any:
+        # Numba names cache files after the function. One name per version and signature means
+        # that edited code is never stale and that racing processes write identical files.
+        source = self._function
+        twin = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
+        twin.__qualname__ = f"{source.__name__}_{fingerprint(source, examples, signature)}"
+        dispatcher = numba.njit(nogil=True, _nrt=False, error_model="numpy")(twin)
+        self._dispatchers.append(dispatcher)
+        if is_importable(examples):
+            with contextlib.suppress(RuntimeError):  # no writable folder: compile every time
+                dispatcher.enable_caching()
+        with event.install_listener("numba:compile", _NOTICE):
+            try:
+                return dispatcher.compile(signature)
+            except OSError:  # a full disk loses the cache, not the compiled code
+                return dispatcher.overloads[signature].entry_point
+
+
+class _CompileNotice(event.Listener):
+    shown = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.shown:
+            self.shown = True
+            print("asyncrl: compiling, which takes a few seconds the first time", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+_NOTICE = _CompileNotice()
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that a row touches as few lines as it can."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)

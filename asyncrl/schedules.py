@@ -1,0 +1,103 @@
+"""Step sizes. A schedule holds no state: the learner owns the clock n, which counts from 1."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asyncrl import validation
+from asyncrl.jit import compiled
+from asyncrl.jit.primitives import multiply_add
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """The step `initial * (offset / (offset + n - 1)) ** exponent` at the n-th update.
+
+    It stays near `initial` for about `offset` updates, then falls like n^-exponent.
+
+    >>> PowerLaw(1, 1)(4)
+    0.25
+    """
+
+    initial: float
+    exponent: float
+    offset: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name, low, high in (("initial", 0, np.inf), ("exponent", 0, 10), ("offset", 1e-9, 1e30)):
+            checked = validation.number(f"a step's {name}", getattr(self, name), low, high)
+            object.__setattr__(self, name, checked)
+
+    def __call__(self, n: Any) -> Any:
+        if np.any(np.less(n, 1)):
+            raise ValueError("a schedule counts updates from n = 1")
+        return self.initial * (self.offset / (self.offset + (n - 1))) ** self.exponent
+
+    def __str__(self) -> str:
+        if self.exponent == 0:
+            return f"{self.initial:g}"
+        return f"PowerLaw({self.initial:g}, {self.exponent:g}, {self.offset:g})"
+
+
+Step = float | PowerLaw
+
+
+def as_schedule(name: str, step: Step | None, default: PowerLaw | None = None) -> PowerLaw:
+    """A constant is the power law with exponent 0."""
+    step = default if step is None else step
+    if isinstance(step, PowerLaw):
+        return step
+    if callable(step):
+        raise TypeError(f"{name} must be a number or a PowerLaw, not a function")
+    return PowerLaw(validation.number(name, step, low=0), 0)
+
+
+_SEGMENT_BITS = 8
+_SEGMENTS = 2**_SEGMENT_BITS
+_DROPPED_BITS = 52 - _SEGMENT_BITS
+_OCTAVES = 96  # enough for n = 2^63 at the least offset
+_TABLE = np.dtype(
+    [
+        ("pace", np.float64),
+        ("series", np.float64, 5),
+        ("octave", np.float64, _OCTAVES),
+        ("segment", np.float64, _SEGMENTS),
+    ],
+    align=True,
+)
+
+
+@compiled
+class StepSizes(NamedTuple):
+    """A PowerLaw for compiled code, right to about 14 digits and far cheaper than `pow`.
+
+    Write x = 1 + (n − 1)/offset as 2^e·m·(1 + d), with m the leading bits of its mantissa.
+    The powers of 2^e and m are looked up, and that of 1 + d is a short binomial series.
+    """
+
+    tables: Any
+
+    def at(self, n: int) -> float:
+        table = self.tables[0]
+        x = multiply_add(n - 1.0, table.pace, 1.0)
+        leading = np.float64(x).view(np.uint64) >> np.uint64(_DROPPED_BITS)
+        d = x / np.uint64(leading << np.uint64(_DROPPED_BITS)).view(np.float64) - 1.0
+        series = table.series[4]
+        for k in range(3, -1, -1):
+            series = multiply_add(series, d, table.series[k])
+        octave = table.octave[(leading >> np.uint64(_SEGMENT_BITS)) - np.uint64(1023)]
+        segment = table.segment[leading & np.uint64(_SEGMENTS - 1)]
+        return octave * segment * multiply_add(series, d, 1.0)
+
+
+@functools.lru_cache(maxsize=256)
+def tabulate(schedule: PowerLaw) -> StepSizes:
+    power, orders = -schedule.exponent, np.arange(5)
+    tables = np.zeros(1, _TABLE)
+    tables["pace"] = 1 / schedule.offset
+    tables["series"] = np.cumprod((power - orders) / (orders + 1))
+    tables["octave"] = schedule.initial * (2.0 ** np.arange(_OCTAVES)) ** power
+    tables["segment"] = (1 + np.arange(_SEGMENTS) / _SEGMENTS) ** power
+    return StepSizes(tables)
