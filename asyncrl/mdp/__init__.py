@@ -1,0 +1,5 @@
+"""Finite Markov decision processes, and the ways to make one."""
+
+from asyncrl.mdp.model import FiniteMDP
+
+__all__ = ["FiniteMDP"]

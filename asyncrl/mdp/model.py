@@ -1,0 +1,314 @@
+"""The model that environments, solvers and compiled learners share."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from scipy import sparse
+
+from asyncrl import validation, wrappers
+from asyncrl.files import PathLike, archive, is_table
+from asyncrl.mdp import arrays, labelled, npz_format, sampler
+from asyncrl.mdp.transitions import Transitions
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class FiniteMDP:
+    """An immutable, validated, finite Markov decision process.
+
+    Args:
+        P: dense `(S, A, S)`, or SciPy sparse `(S*A, S)` with row `s*A + a`.
+        R: `(S,)`, `(S, A)`, `(S, A, S)`, or sparse like `P`.
+        gamma: the discount; 1 is allowed when episodes can end.
+        initial: a state or a distribution. By default uniform over the non-terminal states.
+        terminal: states or a boolean mask. Entering one ends the episode, and its own row is
+            ignored. By default the states whose actions all loop with reward 0.
+        action_mask: boolean `(S, A)`; the rows of illegal actions are ignored.
+        reward_std: the deviation of Gaussian noise on rewards; a number, `(S,)` or `(S, A)`.
+        state_labels, action_labels: hashable names, which results and plots then use.
+
+    >>> FiniteMDP([[[0.5, 0.5]], [[0, 1]]], R=[1, 0], gamma=0.9).terminal
+    array([False,  True])
+    """
+
+    transitions: Transitions
+    gamma: float
+    initial: np.ndarray
+    terminal: np.ndarray
+    action_mask: np.ndarray
+    reward_std: np.ndarray
+    state_labels: Sequence[Hashable]
+    action_labels: Sequence[Hashable]
+
+    def __init__(
+        self,
+        P: Any,
+        R: Any,
+        gamma: float,
+        initial: Any = None,
+        terminal: Any = None,
+        action_mask: Any = None,
+        reward_std: Any = 0,
+        *,
+        state_labels: Iterable[Hashable] | None = None,
+        action_labels: Iterable[Hashable] | None = None,
+    ) -> None:
+        gamma = validation.number("gamma", gamma, 0, 1)
+        listed = isinstance(P, Transitions)
+        lists, shape = (P, np.shape(action_mask)) if listed else arrays.to_transitions(P, R)
+        vars(self).update(
+            state_labels=_labels("state_labels", state_labels, shape[0]),
+            action_labels=_labels("action_labels", action_labels, shape[1]),
+        )
+        legal = np.ones(shape, bool) if action_mask is None else action_mask
+        legal = validation.flags("action_mask", legal, shape)
+        ends = _terminal_mask(terminal, shape[0])
+        if listed:
+            ends |= ~legal.any(axis=1)  # no row was listed for these
+        if (stuck := ~legal.any(axis=1) & ~ends).any():
+            label = self.state_labels[int(np.argmax(stuck))]
+            raise ValueError(f"state {label!r} has no legal action and is not terminal")
+
+        validation.shaped("the transition offsets", lists.offsets, (legal.size + 1,))
+        lists, live = lists.typed(shape[0]), legal & ~ends[:, None]
+        lists = lists.keep(lists.spread(live) & (lists.probabilities != 0))
+        lists = lists.normalised(live, self._name_pair)
+        if terminal is None and not (idle := _idle_states(lists, shape)).all():
+            ends = idle
+            lists = lists.keep(lists.spread(legal & ~ends[:, None]))
+        lists = lists._replace(terminated=lists.terminated | ends[lists.next_states])
+        self.__setstate__(
+            {
+                "transitions": lists.typed(shape[0]),
+                "gamma": gamma,
+                "initial": self._start_distribution(initial, ends),
+                "terminal": ends,
+                "action_mask": legal | ends[:, None],
+                "reward_std": _noise(reward_std, shape),
+            }
+        )
+        self._check_discount()
+
+    @classmethod
+    def from_env(cls, env: Any, gamma: float | None = None) -> "FiniteMDP":
+        """The model of one of our environments, or of any with a toy-text `P` table.
+
+        `gamma=None` means the model's own discount if it has one, else 0.99.
+        """
+        if reason := wrappers.why_table_is_wrong(env):
+            raise ValueError(f"this environment's table is not its model: {reason}")
+        core = wrappers.layers(env)[-1]
+        if isinstance(getattr(core, "mdp", None), FiniteMDP):
+            return core.mdp if gamma is None else core.mdp.with_gamma(gamma)
+        if not hasattr(core, "P") or not isinstance(core.observation_space, Discrete):
+            raise ValueError(f"{type(core).__name__} has no transition table `P` to read")
+        return cls(**labelled.from_toy_text(core), gamma=0.99 if gamma is None else gamma)
+
+    @classmethod
+    def from_mdptoolbox(cls, P: Any, R: Any, gamma: float, **options: Any) -> "FiniteMDP":
+        """From pymdptoolbox's layout: one dense or sparse S×S matrix per action."""
+        return cls(**arrays.from_mdptoolbox(P, R) | options, gamma=gamma)
+
+    @classmethod
+    def from_quantecon(cls, ddp: Any, **options: Any) -> "FiniteMDP":
+        """From a QuantEcon `DiscreteDP`, in any of its forms."""
+        return cls(**arrays.from_quantecon(ddp) | options)
+
+    @classmethod
+    def from_transitions(
+        cls,
+        transitions: Iterable[Sequence[Any]],
+        gamma: float,
+        initial: Any = None,
+        terminal: Iterable[Hashable] | None = None,
+        *,
+        states: Iterable[Hashable] | None = None,
+        actions: Iterable[Hashable] | None = None,
+    ) -> "FiniteMDP":
+        """From rows `(state, action, next_state, probability, reward[, terminated])`.
+
+        Labels are any hashable values, in the order of `states` and `actions` if given. An
+        unlisted pair is illegal, and a state with no rows is terminal. `initial` is a label
+        or a dict of probabilities.
+        """
+        return cls(**labelled.from_rows(transitions, initial, terminal, states, actions), gamma=gamma)
+
+    @classmethod
+    def from_function(
+        cls,
+        outcomes: Callable[[Any, Any], Iterable[Sequence[Any]]],
+        actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
+        initial: Any,
+        gamma: float,
+        terminal: Iterable[Hashable] | Callable[[Any], bool] = (),
+    ) -> "FiniteMDP":
+        """The states reachable from `initial` through `outcomes(state, action)`.
+
+        That gives rows `(next_state, probability, reward[, terminated])`. `actions` and
+        `terminal` are collections, or functions of the state.
+        """
+        rows = labelled.explore(outcomes, actions, initial, terminal)
+        return cls.from_transitions(rows, gamma, initial)
+
+    @classmethod
+    def load(cls, path: PathLike, gamma: float | None = None) -> "FiniteMDP":
+        """Read a `.npz` or a `.csv`. `gamma` overrides the file's, and is needed if it has none."""
+        arguments = _format_of(path).read(path)
+        with archive.blame(path):
+            if gamma is not None:
+                arguments["gamma"] = gamma
+            if arguments.get("gamma") is None:
+                raise ValueError("the file gives no discount: pass gamma")
+            return cls(**arguments)
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.npz` or a `.csv`. What the format cannot hold is an error."""
+        _format_of(path).write(path, self)
+
+    def with_gamma(self, gamma: float) -> "FiniteMDP":
+        """The same model under another discount. Nothing is copied."""
+        if validation.number("gamma", gamma, 0, 1) == self.gamma:
+            return self
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), gamma=float(gamma))
+        twin._check_discount()
+        return twin
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_labels)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_labels)
+
+    @property
+    def uniform_policy(self) -> np.ndarray:
+        """The table that picks evenly among the legal actions."""
+        return self.action_mask / self.action_mask.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def R(self) -> np.ndarray:
+        """The expected reward of each state and action."""
+        lists = self.transitions
+        expected = lists.total(lists.probabilities * lists.rewards)
+        return validation.frozen(expected.reshape(self.action_mask.shape))
+
+    @property
+    def P(self) -> Any:
+        """A sparse `(S*A, S)` copy of the probabilities. Terminal and illegal rows are empty."""
+        matrix = self._matrix(self.transitions.probabilities).copy()
+        matrix.sum_duplicates()
+        return matrix
+
+    @cached_property
+    def continuation(self) -> Any:
+        """Like `P`, with probability 0 on the transitions that end the episode. Read-only."""
+        lists = self.transitions
+        if not lists.terminated.any():
+            return self._matrix(lists.probabilities)
+        return self._matrix(validation.frozen(np.where(lists.terminated, 0.0, lists.probabilities)))
+
+    @cached_property
+    def can_end(self) -> np.ndarray:
+        """Whether each state and action may end the episode."""
+        ends = self.transitions.total(self.transitions.terminated)
+        return validation.frozen(ends.reshape(self.action_mask.shape))
+
+    @cached_property
+    def sampler(self) -> sampler.Sampler:
+        return sampler.build(self.transitions, self.initial, self.reward_std)
+
+    def __repr__(self) -> str:
+        return (
+            f"FiniteMDP({self.n_states:,} states, {self.n_actions:,} actions, "
+            f"{len(self.transitions.rewards):,} transitions, gamma={self.gamma:g})"
+        )
+
+    def __deepcopy__(self, memo: Any) -> "FiniteMDP":
+        return self  # Gymnasium deep-copies the arguments of `make`
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, transitions=state["transitions"].frozen())
+        for array in (self.initial, self.terminal, self.action_mask, self.reward_std):
+            validation.frozen(array)
+
+    def _matrix(self, data: np.ndarray) -> Any:
+        parts = (data, self.transitions.next_states, self.transitions.offsets)
+        return sparse.csr_array(parts, shape=(self.action_mask.size, self.n_states))
+
+    def _name_pair(self, pair: int) -> str:
+        state, action = divmod(pair, self.n_actions)
+        return f"state {self.state_labels[state]!r}, action {self.action_labels[action]!r}"
+
+    def _check_discount(self) -> None:
+        if self.gamma == 1 and not self.transitions.terminated.any():
+            start = self.state_labels[int(np.argmax(self.initial))]
+            raise ValueError(
+                f"gamma = 1 needs episodes that can end, and from state {start!r} none does: "
+                "mark terminal states or use gamma < 1"
+            )
+
+    def _start_distribution(self, initial: Any, ends: np.ndarray) -> np.ndarray:
+        if ends.all():
+            raise ValueError("every state is terminal, so no episode can start")
+        if initial is None:
+            return ~ends / np.count_nonzero(~ends)
+        if np.ndim(initial) == 0:
+            initial = np.arange(len(ends)) == validation.indices("initial state", initial, len(ends))
+        distribution = validation.distributions("initial", initial, ends.shape)
+        if (bad := ends & (distribution > 0)).any():
+            raise ValueError(
+                f"initial starts episodes in state {self.state_labels[int(np.argmax(bad))]!r}, "
+                "which is terminal: leave it out, or pass terminal=[] if it is not meant to be"
+            )
+        return distribution
+
+
+def _labels(name: str, labels: Iterable[Hashable] | None, size: int) -> Sequence[Hashable]:
+    if labels is None:
+        return range(size)
+    plain = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+    if not len(plain) == len(set(plain)) == size:
+        raise ValueError(f"{name} must be {size} distinct labels")
+    return range(size) if all(type(x) is int and x == i for i, x in enumerate(plain)) else plain
+
+
+def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
+    listed = list(terminal) if isinstance(terminal, set | frozenset) else terminal
+    states = np.atleast_1d([] if listed is None else listed)
+    if states.dtype == bool:
+        return validation.shaped("a terminal mask", states, (n_states,)).copy()
+    mask = np.zeros(n_states, bool)
+    mask[validation.indices("terminal state", states, n_states)] = True
+    if len(states) == n_states > 2 and states.max() <= 1:
+        raise ValueError("terminal looks like a mask of 0 and 1: pass booleans, or state numbers")
+    return mask
+
+
+def _idle_states(lists: Transitions, shape: tuple[int, ...]) -> np.ndarray:
+    """The states whose actions all loop with reward 0."""
+    sources = np.repeat(np.arange(shape[0], dtype=np.int32), np.diff(lists.offsets[:: shape[1]]))
+    busy = lists.total((lists.next_states != sources) | (lists.rewards != 0))
+    return ~busy.reshape(shape).any(axis=1)
+
+
+def _noise(reward_std: Any, shape: tuple[int, ...]) -> np.ndarray:
+    deviations = validation.finite("reward_std", reward_std).copy()
+    if deviations.shape not in ((), shape[:1], shape) or (deviations < 0).any():
+        raise ValueError("reward_std must be a non-negative number, or have shape (S,) or (S, A)")
+    return np.broadcast_to(deviations[:, None] if deviations.ndim == 1 else deviations, shape)
+
+
+def _format_of(path: PathLike) -> Any:
+    if is_table(path):
+        from asyncrl.mdp import csv_format  # pandas is slow to import
+
+        return csv_format
+    return npz_format
