@@ -38,7 +38,14 @@ class PowerLaw:
     def __str__(self) -> str:
         if self.exponent == 0:
             return f"{self.initial:g}"
-        return f"PowerLaw({self.initial:g}, {self.exponent:g}, {self.offset:g})"
+        return f"{type(self).__name__}({self.initial:g}, {self.exponent:g}, {self.offset:g})"
+
+
+class ScaledPowerLaw(PowerLaw):
+    """A PowerLaw that a linear learner divides by max‖φ‖², and for θ by max ρ as well.
+
+    The default steps are of this kind, so that the scale of the features changes nothing.
+    """
 
 
 Step = float | PowerLaw
@@ -79,7 +86,7 @@ class StepSizes(NamedTuple):
 
     tables: Any
 
-    def at(self, n: int) -> float:
+    def at(self, n: float) -> float:
         table = self.tables[0]
         x = multiply_add(n - 1.0, table.pace, 1.0)
         leading = np.float64(x).view(np.uint64) >> np.uint64(_DROPPED_BITS)

@@ -5,7 +5,6 @@ otherwise cost more than the arithmetic of a learning step.
 """
 
 import contextlib
-import functools
 import inspect
 import math
 import sys
@@ -25,8 +24,10 @@ Records = Any  # a structured array; compiled code reads its fields as attribute
 Function = TypeVar("Function", bound=Callable[..., Any])
 Struct = TypeVar("Struct", bound=type)
 
-CACHE_LINE = 64
+_CACHE_LINE = 64
+_HUGE_PAGE = 2**21
 _INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+_METHODS: dict[str, inspect.Signature] = {}
 
 
 def inline(function: Function) -> Function:
@@ -43,16 +44,23 @@ def compiled(struct: Struct) -> Struct:
     """
     for name, member in vars(struct).items():
         if inspect.isfunction(member) and not name.startswith("_"):
-            _declare_method(name)
+            _declare_method(name, member)
     return struct
 
 
-@functools.cache
-def _declare_method(name: str) -> None:
+def _declare_method(name: str, method: Callable[..., Any]) -> None:
     def find(self: Any, *args: Any) -> Any:
         return vars(self.instance_class).get(name)
 
-    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
+    signature = inspect.signature(method)
+    if name not in _METHODS:
+        _METHODS[name] = vars(find)["__signature__"] = signature
+        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
+    if len(signature.parameters) != len(_METHODS[name].parameters):
+        raise TypeError(
+            f"every compiled method called {name!r} takes the arguments "
+            f"({', '.join(_METHODS[name].parameters)}): match them, or choose another name"
+        )
 
 
 class Kernel:
@@ -109,6 +117,8 @@ _NOTICE = _CompileNotice()
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that a row touches as few lines as it can."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
+    # From 4 MiB NumPy asks for huge pages, which spare a large table most of its TLB misses.
+    boundary = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
+    memory = np.zeros(size + 2 * boundary, np.uint8)
+    start = -memory.ctypes.data % boundary
     return memory[start : start + size].view(dtype).reshape(shape)

@@ -15,13 +15,16 @@ from typing import Any
 import numba
 import numpy as np
 
-_VERSIONED = {"builtins", "collections", "llvmlite", "math", "numba", "numpy", "typing"}
+_VERSIONED = {"builtins", "collections", "math", "numba", "numpy", "typing"}
+# This package's operators and options are reached through Numba, not by name.
+_TOOLKIT = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).digest()
 
 
 def fingerprint(function: Any, examples: tuple[Any, ...], signature: tuple[Any, ...]) -> str:
     """Changes with `function`, what it calls, and the methods and types of its arguments."""
-    compiler = Path(__file__).with_name("compiler.py").read_bytes()
-    context = (numba.__version__, np.__version__, numba.config.BOUNDSCHECK, compiler, signature)
+    context = (numba.__version__, np.__version__, numba.config.BOUNDSCHECK, _TOOLKIT, signature)
     parts = _describe((function, *_struct_classes(examples)), seen=set())
     return hashlib.sha256(repr((context, *parts)).encode()).hexdigest()[:20]
 
@@ -90,4 +93,4 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _is_versioned(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _VERSIONED
+    return (module or "").partition(".")[0] in _VERSIONED or module == "asyncrl.jit.lanes"

@@ -9,14 +9,14 @@ from numba.extending import intrinsic
 
 from asyncrl.jit.compiler import inline
 
-_NEGLIGIBLE = 1e-250
+NEGLIGIBLE = 1e-250
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
 def flush(x: float) -> float:
     """`x`, or 0 before it decays into the subnormal floats, which are many times slower."""
-    return 0.0 if abs(x) < _NEGLIGIBLE else x
+    return 0.0 if abs(x) < NEGLIGIBLE else x
 
 
 @intrinsic

@@ -1,101 +1,126 @@
-"""Drawing outcomes in constant time by Walker's alias method, one cache line per draw."""
+"""Drawing outcomes in constant time, by Walker's alias method.
+
+On a large model a step costs what its cache misses cost. So slots are small, rewards lie
+apart from them, and a state's slots can be fetched before its action is known.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asyncrl.jit import Kernel, Records, aligned_zeros, compiled, inline
+from asyncrl.jit.lanes import prefetch
 from asyncrl.jit.primitives import normal, uniform
 from asyncrl.mdp.transitions import Transitions
 
-# A slot gives its own outcome (side 0) with probability `keep`, and else its alias (side 1).
-_SLOT = np.dtype(
-    [
-        ("reward", np.float64, 2),
-        ("next_state", np.uint32, 2),
-        ("keep", np.float32),
-        ("terminated", np.bool_, 2),
-    ],
-    align=True,
-)
 _PADDING_ALLOWED = 2**16  # slots that are cheap, however ragged the model
 
 
 @compiled
 class Sampler(NamedTuple):
-    slots: Records
+    slots: Records  # by state, slot and action; by pair and slot if `width` is 0
+    width: int  # slots per pair, or 0 if that varies too much to pad
     offsets: np.ndarray
-    width: int  # slots per pair; 0 if that varies, which costs a look at `offsets`
     n_actions: int
-    starts: Records
+    rewards: np.ndarray  # per pair, or per slot and side
+    reward_per_pair: bool
     noise: np.ndarray  # each pair's reward deviation; empty if all are 0
+    starts: Records
 
     def start(self, seed: np.uint64) -> tuple[int, np.uint64]:
         u, seed = uniform(seed)
-        return _draw(self.starts, 0, len(self.starts), u)[0], seed
+        position = u * len(self.starts)
+        slot = self.starts[int(position)]
+        outcome: Any = np.int64(slot.outcome[_side(slot, position)])
+        return outcome >> 1, seed
 
     def step(self, state: int, action: int, seed: np.uint64) -> tuple[int, float, bool, np.uint64]:
         """The next state, the reward, whether the episode ends, and the next seed."""
         pair = np.uint64(state * self.n_actions + action)
         u, seed = uniform(seed)
         if self.width:
-            next_state, reward, ended = _draw(self.slots, np.int64(pair) * self.width, self.width, u)
+            position = u * self.width
+            first = (state * self.width + int(position)) * self.n_actions
+            prefetch(self.slots, first)
+            prefetch(self.slots, first + self.n_actions - 1)
+            index = np.uint64(first + action)
         else:
-            first, last = self.offsets[pair], self.offsets[pair + np.uint64(1)]
-            next_state, reward, ended = _draw(self.slots, first, last - first, u)
+            position = u * (self.offsets[pair + np.uint64(1)] - self.offsets[pair])
+            index = np.uint64(self.offsets[pair] + int(position))
+        side = _side(self.slots[index], position)
+        outcome: Any = np.int64(self.slots[index].outcome[side])
+        reward = self.rewards[pair if self.reward_per_pair else index + index + side]
         if len(self.noise):
             deviation, seed = normal(seed)
             reward += self.noise[pair] * deviation
-        return next_state, reward, ended, seed
+        return outcome >> 1, reward, outcome & 1 != 0, seed
 
 
 @inline
-def _draw(slots: Records, first: Any, count: int, u: float) -> tuple[int, float, bool]:
-    position = u * count
-    slot = slots[np.uint64(first + int(position))]
-    side = np.uint8(position - int(position) >= slot.keep)
-    return int(np.int64(slot.next_state[side])), slot.reward[side], slot.terminated[side]
+def _side(slot: Records, position: float) -> np.uint64:
+    return np.uint64(position - int(position) >= slot.keep)
 
 
-def build(transitions: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sampler:
-    counts = transitions.counts
+def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sampler:
+    counts, n_actions = lists.counts, reward_std.shape[1]
     width = int(counts.max())
     if width * len(counts) > 1.25 * counts.sum() + _PADDING_ALLOWED:
         width = 0
+    n_slots = width * len(counts) or len(lists.rewards)
+    rewards = lists.rewards.take(lists.offsets[:-1], mode="clip")
+    per_pair = bool((lists.spread(rewards) == lists.rewards).all())
+    side_rewards = np.zeros(0 if per_pair else 2 * n_slots)
     [states] = np.nonzero(initial)
     nothing = np.zeros(len(states))
     starts = Transitions(np.array([0, len(states)]), states, initial[states], nothing, nothing)
     return Sampler(
-        slots=_alias_table(transitions, width),
-        offsets=transitions.offsets,
+        slots=_alias_table(lists, n_slots, width, n_actions, side_rewards),
         width=width,
-        n_actions=reward_std.shape[1],
-        starts=_alias_table(starts.typed(len(initial)).frozen(), 0),
+        offsets=lists.offsets,
+        n_actions=n_actions,
+        rewards=rewards if per_pair else side_rewards,
+        reward_per_pair=per_pair,
         noise=reward_std.flatten() if reward_std.any() else np.zeros(0),
+        starts=_alias_table(starts.typed(len(initial)).frozen(), len(states), 0, 1, np.zeros(0)),
     )
 
 
-def _alias_table(transitions: Transitions, width: int) -> Records:
-    counts = transitions.counts
-    slots = aligned_zeros((width * len(counts) or len(transitions.rewards),), _SLOT)
-    longest = int(counts.max())
-    _fill(transitions, width, slots, np.zeros(longest), np.zeros(longest, np.int64))
+def _alias_table(
+    lists: Transitions, n_slots: int, width: int, n_actions: int, rewards: np.ndarray
+) -> Records:
+    # A slot gives its own outcome (side 0) with probability `keep`, and else its alias (side 1).
+    # An outcome is twice the next state, plus 1 if it ends the episode.
+    outcome = np.uint16 if lists.next_states.max() < 2**15 else np.uint32
+    slots = aligned_zeros((n_slots,), np.dtype([("outcome", outcome, 2), ("keep", "f4")], align=True))
+    longest = int(lists.counts.max())
+    _fill(lists, width, n_actions, slots, rewards, np.zeros(longest), np.zeros(longest, np.int64))
     return slots
 
 
 @Kernel
-def _fill(lists: Transitions, width: int, slots: Records, mass: Any, stacks: Any) -> None:
-    """Vose's construction. `stacks` holds the light slots at its left and the heavy at its right."""
+def _fill(
+    lists: Transitions,
+    width: int,
+    n_actions: int,
+    slots: Records,
+    rewards: np.ndarray,
+    mass: np.ndarray,
+    stacks: np.ndarray,
+) -> None:
+    """Vose's construction. `stacks` holds light slots at its left, and heavy ones at its right."""
     for pair in range(len(lists.offsets) - 1):
         first, count = lists.offsets[pair], lists.offsets[pair + 1] - lists.offsets[pair]
         if count == 0:
             continue
-        base, size = (pair * width, width) if width else (first, count)
+        base, stride, size = first, 1, count
+        if width:
+            action = pair % n_actions
+            base, stride, size = (pair - action) * width + action, n_actions, width
         n_light, heavy_top = 0, size
         for k in range(size):
             mass[k] = lists.probabilities[first + k] * size if k < count else 0.0
-            _set_side(slots[base + k], 0, lists, first + min(k, count - 1))
-            slots[base + k].keep = 1.0
+            _set_side(slots, rewards, base + k * stride, 0, lists, first + min(k, count - 1))
+            slots[base + k * stride].keep = 1.0
             if mass[k] < 1.0:
                 stacks[n_light] = k
                 n_light += 1
@@ -104,8 +129,8 @@ def _fill(lists: Transitions, width: int, slots: Records, mass: Any, stacks: Any
                 stacks[heavy_top] = k
         while n_light > 0 and heavy_top < size:
             light, heavy = stacks[n_light - 1], stacks[heavy_top]
-            slots[base + light].keep = mass[light]
-            _set_side(slots[base + light], 1, lists, first + heavy)
+            slots[base + light * stride].keep = mass[light]
+            _set_side(slots, rewards, base + light * stride, 1, lists, first + heavy)
             mass[heavy] -= 1.0 - mass[light]
             if mass[heavy] < 1.0:
                 stacks[n_light - 1] = heavy
@@ -115,7 +140,9 @@ def _fill(lists: Transitions, width: int, slots: Records, mass: Any, stacks: Any
 
 
 @inline
-def _set_side(slot: Records, side: Any, lists: Transitions, outcome: int) -> None:
-    slot.next_state[side] = lists.next_states[outcome]
-    slot.reward[side] = lists.rewards[outcome]
-    slot.terminated[side] = lists.terminated[outcome]
+def _set_side(
+    slots: Records, rewards: np.ndarray, index: int, side: int, lists: Transitions, outcome: int
+) -> None:
+    slots[index].outcome[side] = 2 * lists.next_states[outcome] + lists.terminated[outcome]
+    if len(rewards):
+        rewards[2 * index + side] = lists.rewards[outcome]

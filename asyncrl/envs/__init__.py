@@ -1,0 +1,21 @@
+"""Finite MDPs as Gymnasium environments. Importing this registers the `asyncrl/` library."""
+
+from asyncrl.envs.control import forest, gambler, garnet, inventory, river_swim
+from asyncrl.envs.finite import FiniteMDPEnv, PredictionProblem
+from asyncrl.envs.grid import GridMap, grid_world
+from asyncrl.envs.registry import LIBRARY
+from asyncrl.envs.vector import FiniteMDPVectorEnv
+
+__all__ = [
+    "LIBRARY",
+    "FiniteMDPEnv",
+    "FiniteMDPVectorEnv",
+    "GridMap",
+    "PredictionProblem",
+    "forest",
+    "gambler",
+    "garnet",
+    "grid_world",
+    "inventory",
+    "river_swim",
+]

@@ -1,0 +1,23 @@
+"""The right answers, from the model. Nothing here shares arithmetic with the learners."""
+
+from asyncrl.exact.chains import communicating_classes, period, reachable
+from asyncrl.exact.fixed_point import FixedPoint, td_fixed_point
+from asyncrl.exact.occupancy import episode_return, stationary_distribution
+from asyncrl.exact.solvers import METHODS, NotConvergedError, Solution, solve
+from asyncrl.exact.values import action_values, evaluate
+
+__all__ = [
+    "METHODS",
+    "FixedPoint",
+    "NotConvergedError",
+    "Solution",
+    "action_values",
+    "communicating_classes",
+    "episode_return",
+    "evaluate",
+    "period",
+    "reachable",
+    "solve",
+    "stationary_distribution",
+    "td_fixed_point",
+]

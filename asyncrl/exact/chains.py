@@ -1,0 +1,100 @@
+"""The Markov chain that a policy induces, and its graph.
+
+An episodic chain restarts from the start distribution, and its states are the reachable,
+non-terminal ones. `policy=None` means every legal action.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from asyncrl import policies
+from asyncrl.mdp import FiniteMDP
+
+
+class Chain(NamedTuple):
+    moves: Any  # S×S; a row falls short of 1 by the chance that the episode ends
+    rewards: np.ndarray
+    can_end: np.ndarray  # true of terminal states too
+
+
+def induce(mdp: FiniteMDP, policy: Any = None, name: str = "policy") -> Chain:
+    if policy is None:
+        return of_table(mdp, mdp.uniform_policy)
+    return of_table(mdp, policies.as_table(name, policy, mdp.action_mask, mdp.terminal))
+
+
+def of_table(mdp: FiniteMDP, table: np.ndarray) -> Chain:
+    """`induce` for a trusted table. A row of zeros stops there."""
+    [pairs] = np.nonzero(table.ravel())
+    offsets = np.searchsorted(pairs, np.arange(0, table.size + 1, mdp.n_actions))
+    choices = (table.ravel()[pairs], pairs.astype(np.int32), offsets.astype(np.int32))
+    moves = sparse.csr_array(choices, shape=(mdp.n_states, table.size)) @ mdp.continuation
+    can_end = (mdp.can_end & (table > 0)).any(axis=1) | (np.diff(moves.indptr) == 0)
+    return Chain(moves, np.einsum("sa,sa->s", table, mdp.R), can_end)
+
+
+def reachable(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
+    """A mask of the non-terminal states that an episode can visit."""
+    return reached_from(induce(mdp, policy).moves, mdp.initial > 0)
+
+
+def communicating_classes(mdp: FiniteMDP, policy: Any = None) -> list[np.ndarray]:
+    """The reachable states, split into sets that all lead to each other, restarts included."""
+    states, labels = _class_labels(mdp, policy)
+    order = np.argsort(labels, kind="stable")
+    classes = np.split(states[order], np.flatnonzero(np.diff(labels[order])) + 1)
+    return sorted(classes, key=lambda members: members[0])
+
+
+def is_irreducible(mdp: FiniteMDP, policy: Any = None) -> bool:
+    _, labels = _class_labels(mdp, policy)
+    return bool((labels == labels[0]).all())
+
+
+def period(mdp: FiniteMDP, policy: Any = None) -> int:
+    """The greatest common divisor of the lengths of the reachable cycles; 1 is aperiodic."""
+    graph = _with_restarts(induce(mdp, policy), mdp.initial).tocoo()
+    hub = mdp.n_states
+    _, labels = sparse.csgraph.connected_components(graph, connection="strong")
+    live = reached_from(graph.tocsr(), np.arange(hub + 1) == hub)
+    inside = (labels[graph.row] == labels[graph.col]) & live[graph.row]
+    sources, targets = graph.row[inside], graph.col[inside]
+    # In half steps, since a restart passes through the hub within one step.
+    lengths = np.where((sources == hub) | (targets == hub), 1, 2)
+    cycles = sparse.csr_array((lengths.astype(float), (sources, targets)), shape=graph.shape)
+    _, roots = np.unique(labels, return_index=True)
+    depth = sparse.csgraph.dijkstra(cycles, indices=roots, min_only=True)
+    return int(np.gcd.reduce((depth[sources] + lengths - depth[targets]).astype(np.int64))) // 2
+
+
+def reached_from(moves: Any, sources: np.ndarray) -> np.ndarray:
+    """A mask of the states on some path from the mask `sources`."""
+    if sources.all():
+        return sources.copy()
+    [starts] = np.nonzero(sources)
+    return np.isfinite(sparse.csgraph.dijkstra(moves, indices=starts, unweighted=True, min_only=True))
+
+
+def closed_classes(chain: Chain) -> np.ndarray:
+    """For each state, the number of the class that it can never leave or end in, or −1."""
+    n_classes, labels = sparse.csgraph.connected_components(chain.moves, connection="strong")
+    sources = np.repeat(labels, np.diff(chain.moves.indptr))
+    leaky = np.zeros(n_classes, bool)
+    leaky[sources[sources != labels[chain.moves.indices]]] = True
+    leaky[labels[chain.can_end]] = True
+    return np.where(leaky[labels], -1, labels)
+
+
+def _class_labels(mdp: FiniteMDP, policy: Any) -> tuple[np.ndarray, np.ndarray]:
+    chain = induce(mdp, policy)
+    [states] = np.nonzero(reached_from(chain.moves, mdp.initial > 0))
+    graph = _with_restarts(chain, mdp.initial) if chain.can_end.any() else chain.moves
+    return states, sparse.csgraph.connected_components(graph, connection="strong")[1][states]
+
+
+def _with_restarts(chain: Chain, initial: np.ndarray) -> Any:
+    """The graph with one more node, a hub from every ending to every start."""
+    into, out_of = sparse.csr_array(chain.can_end[:, None] * 1.0), sparse.csr_array(initial[None])
+    return sparse.block_array([[chain.moves, into], [out_of, sparse.csr_array((1, 1))]], format="csr")

@@ -1,0 +1,116 @@
+"""Where linear temporal-difference learning ends up."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from asyncrl import validation
+from asyncrl.exact import chains
+from asyncrl.exact.linear import EPSILON, sum_of_powers
+from asyncrl.exact.occupancy import stationary_distribution
+from asyncrl.features import as_matrix, dense, evaluate, one_hot
+from asyncrl.mdp import FiniteMDP
+from asyncrl.policies import as_table, check_coverage
+
+MAX_FEATURES = 5000  # A and C are dense, and factorising them is cubic
+_LONG_EPISODE = 20_000  # past this, a time limit cuts too few traces to matter
+
+
+@dataclass(frozen=True, eq=False)
+class FixedPoint:
+    """A = E[e(φ − γφ′)ᵀ], b = E[e·r] and C = E[φφᵀ], where e = ρφ without traces.
+
+    `theta` solves Aθ = b. If A is singular it is one solution of many: compare Φθ, not θ.
+    """
+
+    theta: np.ndarray
+    A: np.ndarray
+    b: np.ndarray
+    C: np.ndarray
+    distribution: np.ndarray  # of the states, under the behaviour
+    whitening: np.ndarray  # W with WWᵀ = C⁻¹ on the span of the features
+
+    def mspbe(self, theta: Any) -> Any:
+        """(b − Aθ)ᵀC⁻¹(b − Aθ), for one θ or a stack of them."""
+        return np.square(self._residual(theta) @ self.whitening).sum(axis=-1)
+
+    def w(self, theta: Any) -> np.ndarray:
+        """C⁻¹(b − Aθ), which the fast iterate tracks."""
+        return self._residual(theta) @ self.whitening @ self.whitening.T
+
+    def _residual(self, theta: Any) -> np.ndarray:
+        theta = validation.floats("theta", theta)
+        return self.b - validation.shaped("theta", theta, (*theta.shape[:-1], len(self.b))) @ self.A.T
+
+
+def td_fixed_point(
+    mdp: FiniteMDP,
+    features: Any,
+    target_policy: Any,
+    behavior_policy: Any,
+    max_episode_steps: int | None = None,
+    *,
+    lam: float = 0.0,
+    emphatic: bool = False,
+) -> FixedPoint:
+    """The limit of TDC, and of TD, GTD2, TDRC and LSTD where they converge.
+
+    `features=None` is one-hot and `behavior_policy=None` is uniform. A time limit changes the
+    distribution of states, and so the answer. `emphatic` gives emphatic TD's limit instead.
+    """
+    if callable(features):
+        features = evaluate(features, range(mdp.n_states))
+    Phi = one_hot(mdp.n_states) if features is None else as_matrix(features, mdp.n_states)
+    if Phi.shape[1] > MAX_FEATURES:
+        raise ValueError(
+            f"the fixed point of {Phi.shape[1]:,} features would need "
+            f"{48 * Phi.shape[1] ** 2 / 2**30:,.1f} GiB of memory; the limit is {MAX_FEATURES:,}"
+        )
+    behavior = mdp.uniform_policy if behavior_policy is None else behavior_policy
+    behavior = as_table("behavior_policy", behavior, mdp.action_mask, mdp.terminal)
+    target = as_table("target_policy", target_policy, mdp.action_mask, mdp.terminal)
+    check_coverage(target, behavior)
+    d = stationary_distribution(mdp, behavior, max_episode_steps)
+    chain = chains.of_table(mdp, target)
+    traces = weighted = sparse.diags_array(d) @ Phi if sparse.issparse(Phi) else d[:, None] * Phi
+    if validation.number("lam", lam, 0, 1) > 0 or emphatic:
+        validation.fits_in_memory("the expected traces", 32 * Phi.shape[0] * Phi.shape[1])
+        carry = mdp.gamma * chain.moves.T
+        if max_episode_steps is None or max_episode_steps > _LONG_EPISODE:
+            emphasis = lam * d + (1 - lam) * sum_of_powers(carry, d) if emphatic else d
+            traces = sum_of_powers(lam * carry, emphasis[:, None] * dense(Phi))
+        else:
+            traces = _cut_traces(mdp, behavior, carry, dense(Phi), lam, emphatic, max_episode_steps)
+    A = dense(traces.T @ (Phi - mdp.gamma * (chain.moves @ Phi)))
+    return solve_moments(A, traces.T @ chain.rewards, dense(weighted.T @ Phi), d)
+
+
+def solve_moments(A: np.ndarray, b: np.ndarray, C: np.ndarray, d: np.ndarray) -> FixedPoint:
+    """Solve in an orthonormal basis of the features, so that their units decide no rank."""
+    sizes = np.sqrt(np.diag(C))
+    units = np.divide(1, sizes, out=np.zeros(len(b)), where=sizes > 0)
+    variances, axes = np.linalg.eigh(C * np.outer(units, units))
+    kept = variances > 8 * len(b) * EPSILON * variances[-1]
+    W = units[:, None] * axes[:, kept] / np.sqrt(variances[kept])
+    return FixedPoint(W @ np.linalg.lstsq(W.T @ A @ W, W.T @ b)[0], A, b, C, d, W)
+
+
+def _cut_traces(
+    mdp: FiniteMDP, behavior: Any, carry: Any, Phi: Any, lam: float, emphatic: bool, limit: int
+) -> np.ndarray:
+    """The expected trace in each state, summed over the steps of one episode."""
+    forward = chains.of_table(mdp, behavior).moves.T
+    here, follow_on = mdp.initial, np.zeros(mdp.n_states)
+    trace, total, length = np.zeros(Phi.shape), np.zeros(Phi.shape), 0.0
+    for _ in range(int(limit)):
+        follow_on = carry @ follow_on + here
+        emphasis = lam * here + (1 - lam) * follow_on if emphatic else here
+        trace = lam * (carry @ trace) + emphasis[:, None] * Phi
+        total += trace
+        length += here.sum()
+        here = forward @ here
+        if follow_on.sum() < EPSILON:
+            break
+    return total / length

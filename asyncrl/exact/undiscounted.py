@@ -1,0 +1,103 @@
+"""Policy iteration at γ = 1, where a policy that never ends has no linear system to solve.
+
+A state that can idle for ever at no reward gets one more action, STOP, worth 0. The search
+starts from a policy that always ends or stops, and changes an action only for a better one.
+It can then meet an endless loop only if that loop pays.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from asyncrl.exact import chains
+from asyncrl.exact.linear import EPSILON, sum_of_powers
+from asyncrl.exact.values import action_values
+from asyncrl.jit import Kernel
+from asyncrl.mdp import FiniteMDP
+
+
+def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, float, int]:
+    """V, Q, the actions, the error bound, the part that rounding explains, and the iterations."""
+    idling = _idling_actions(mdp)
+    can_idle, states, stop = idling.any(axis=1), np.arange(mdp.n_states), mdp.n_actions
+    actions, iteration = _way_out(mdp, can_idle), 0
+    while True:
+        iteration += 1
+        V, duration = _value_and_duration(mdp, actions)
+        Q = np.column_stack([action_values(mdp, V), np.where(can_idle, 0.0, -np.inf)])
+        noise = 8 * EPSILON * max(np.abs(V).max(), np.abs(Q[states, actions]).max())
+        better = Q.max(axis=1) > Q[states, actions] + noise * min(duration, 1e6)
+        if not better.any() or iteration == max_iterations:
+            break
+        actions = np.where(better, Q.argmax(axis=1), actions)
+    bound = (np.abs(Q.max(axis=1) - V).max() + noise) * duration
+    # Whatever follows a stop must idle too, or it might lead round a loop that pays and charges.
+    idle_table = (idling.argmax(axis=1)[:, None] == np.arange(stop)) * can_idle[:, None] * 1.0
+    if (actions == stop).any():
+        stopped = chains.reached_from(chains.of_table(mdp, idle_table).moves, actions == stop)
+        actions = np.where(stopped, idling.argmax(axis=1), actions)
+    return V, Q[:, :stop], actions, bound, 2 * noise * duration * min(duration, 1e6), iteration
+
+
+def _value_and_duration(mdp: FiniteMDP, actions: np.ndarray) -> tuple[np.ndarray, float]:
+    """V, and the longest expected number of steps to the end."""
+    chain = chains.of_table(mdp, (actions[:, None] == np.arange(mdp.n_actions)) * 1.0)
+    if (endless := chains.closed_classes(chain) >= 0).any():
+        state = int(np.argmax(np.where(endless, chain.rewards, -np.inf)))
+        raise ValueError(
+            f"state {mdp.state_labels[state]!r} lies on a loop that pays for ever, so at "
+            "gamma = 1 its value is infinite: use gamma < 1"
+        )
+    solved = sum_of_powers(chain.moves, np.column_stack([chain.rewards, np.ones(mdp.n_states)]))
+    return solved[:, 0].copy(), float(np.abs(solved[:, 1]).max())
+
+
+def _way_out(mdp: FiniteMDP, can_idle: np.ndarray) -> np.ndarray:
+    """Head for the nearest ending; failing that for a state that can idle, and stop there."""
+    graph, far = chains.induce(mdp), mdp.n_states + 1
+    exits = np.where(graph.can_end, 1.0, far * can_idle)
+    backwards = (graph.moves.T != 0) * 1.0
+    hub = [[backwards, sparse.csr_array((mdp.n_states, 1))], [sparse.csr_array(exits[None]), None]]
+    distance = sparse.csgraph.dijkstra(sparse.block_array(hub), indices=mdp.n_states)[:-1]
+    if np.isinf(distance).any():
+        raise ValueError(
+            f"from state {mdp.state_labels[int(np.argmax(distance))]!r} no policy ends the episode "
+            "or stops being paid, so at gamma = 1 it has no finite value: use gamma < 1"
+        )
+    lists = mdp.transitions
+    left = np.where(lists.terminated, 0.0, distance[lists.next_states])
+    advances = lists.total(left < lists.spread(np.repeat(distance, mdp.n_actions)))
+    expected = np.where(advances, lists.total(lists.probabilities * left), np.inf)
+    return np.where(distance == far, mdp.n_actions, expected.reshape(mdp.R.shape).argmin(axis=1))
+
+
+def _idling_actions(mdp: FiniteMDP) -> np.ndarray:
+    """The actions that pay nothing and lead only to states that have such an action."""
+    idling = mdp.action_mask & (mdp.R == 0)
+    incoming = mdp.continuation.tocsc()
+    incoming.eliminate_zeros()
+    offsets, pairs = incoming.indptr.astype(np.int64), incoming.indices.astype(np.int64)
+    _prune(offsets, pairs, idling, idling.sum(axis=1), np.zeros(mdp.n_states, np.int64))
+    return idling
+
+
+@Kernel
+def _prune(offsets: Any, pairs: Any, idling: Any, n_left: Any, stack: Any) -> None:
+    """Strike out every action that may lead to a state with none left."""
+    height = 0
+    for state in range(len(n_left)):
+        if n_left[state] == 0:
+            stack[height] = state
+            height += 1
+    while height:
+        height -= 1
+        lost = stack[height]
+        for k in range(offsets[lost], offsets[lost + 1]):
+            state, action = divmod(pairs[k], idling.shape[1])
+            if idling[state, action]:
+                idling[state, action] = False
+                n_left[state] -= 1
+                if n_left[state] == 0:
+                    stack[height] = state
+                    height += 1

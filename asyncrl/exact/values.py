@@ -1,0 +1,34 @@
+"""The value of a given policy."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from asyncrl import validation
+from asyncrl.exact import chains
+from asyncrl.exact.linear import sum_of_powers
+from asyncrl.mdp import FiniteMDP
+
+
+def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
+    """V of a policy: an (S, A) table of probabilities, or one action per state.
+
+    At γ = 1 a loop that never ends is worth 0 if it pays nothing, and is otherwise an error.
+    """
+    chain = chains.induce(mdp, policy)
+    moves = chain.moves
+    if mdp.gamma == 1 and (endless := chains.closed_classes(chain) >= 0).any():
+        if (paid := endless & (chain.rewards != 0)).any():
+            raise ValueError(
+                f"from state {mdp.state_labels[int(np.argmax(paid))]!r} the policy never ends the "
+                "episode and keeps being paid, so at gamma = 1 it has no finite value"
+            )
+        moves = sparse.diags_array(~endless * 1.0) @ moves
+    return sum_of_powers(mdp.gamma * moves, chain.rewards)
+
+
+def action_values(mdp: FiniteMDP, V: Any) -> np.ndarray:
+    """Q = R + γ·P·V, with −inf for illegal actions."""
+    ahead = mdp.continuation @ validation.shaped("V", validation.floats("V", V), (mdp.n_states,))
+    return np.where(mdp.action_mask, mdp.R + mdp.gamma * ahead.reshape(mdp.R.shape), -np.inf)

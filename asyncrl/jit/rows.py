@@ -1,0 +1,69 @@
+"""What rules do with a padded row of numbers, one entry per action or feature.
+
+`uniform` is the even distribution over the legal actions, so it also serves as their mask.
+"""
+
+import math
+from typing import Any
+
+from asyncrl.jit import lanes
+from asyncrl.jit.compiler import inline
+from asyncrl.jit.lanes import add_product, if_at_least, load, store, width
+from asyncrl.jit.primitives import NEGLIGIBLE
+
+Row = Any
+
+
+@inline
+def dot(x: Row, y: Row) -> float:
+    sums = load(x, 0) * load(y, 0)
+    for i in range(width(x), len(x), width(x)):
+        sums = add_product(sums, load(x, i), load(y, i))
+    return lanes.total(sums)
+
+
+@inline
+def total(x: Row) -> float:
+    sums = load(x, 0)
+    for i in range(width(x), len(x), width(x)):
+        sums = sums + load(x, i)
+    return lanes.total(sums)
+
+
+@inline
+def best_value(Q: Row, uniform: Row) -> float:
+    """The largest Q of a legal action."""
+    best = _legal(Q, uniform, 0)
+    for i in range(width(Q), len(Q), width(Q)):
+        best = lanes.larger(best, _legal(Q, uniform, i))
+    return lanes.highest(best)
+
+
+@inline
+def mix_in_best_response(pi: Row, weight: float, Q: Row, uniform: Row) -> None:
+    """π += weight·(best response − π), where the best response is the even mix of argmax Q."""
+    best, n_ties = best_value(Q, uniform), 0
+    for i in range(0, len(Q), width(Q)):
+        n_ties += lanes.count_at_most(best, _legal(Q, uniform, i))
+    for i in range(0, len(Q), width(Q)):
+        response = if_at_least(_legal(Q, uniform, i), best, 1.0 / n_ties, 0.0)
+        mixed = add_product(load(pi, i), weight, response - load(pi, i))
+        store(pi, i, if_at_least(mixed, NEGLIGIBLE, mixed, 0.0))
+
+
+@inline
+def sample(pi: Row, epsilon: float, uniform: Row, u: float) -> int:
+    """The action at quantile `u` of (1 − ε)·π + ε·uniform."""
+    action = 0
+    for i in range(0, len(pi), width(pi)):
+        shares = add_product(epsilon * load(uniform, i), 1.0 - epsilon, load(pi, i))
+        action += lanes.count_at_most(lanes.running_total(shares), u)
+        u -= lanes.total(shares)
+    while action == len(pi) or uniform[action] == 0.0:  # only ever by rounding
+        action = (action - 1) % len(pi)
+    return action
+
+
+@inline
+def _legal(Q: Row, uniform: Row, i: int) -> Any:
+    return if_at_least(0.0, load(uniform, i), -math.inf, load(Q, i))

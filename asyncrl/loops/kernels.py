@@ -1,0 +1,162 @@
+"""The compiled drivers. They know a learner only as `act` and `update`, and share `_advance`."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from asyncrl.jit import Kernel, Records, inline
+from asyncrl.jit.primitives import uniform
+from asyncrl.mdp.sampler import Sampler
+
+NOWHERE = -1  # the state of a stream that is between episodes
+DIVERGED = -1
+NO_LIMIT = 2**62
+EPISODES_KEPT = 100  # as in Stable-Baselines3's rollout/ep_rew_mean
+_LARGEST_ERROR = 1e150  # reached well before the parameters overflow
+
+_STREAM = np.dtype([("state", np.int64), ("length", np.int64), ("total", np.float64)], align=True)
+_TALLY = np.dtype(
+    [
+        ("steps", np.int64),
+        ("error", np.float64),
+        ("seed", np.uint64),
+        ("episodes", np.uint64),
+        ("returns", np.float64, EPISODES_KEPT),
+        ("lengths", np.int64, EPISODES_KEPT),
+    ],
+    align=True,
+)
+
+
+class Transition(NamedTuple):
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    terminated: bool
+    first: bool  # of its episode or stream: traces start afresh
+    stream: int  # which of several environments it comes from
+    behavior_prob: float  # 0 if the learner's own behaviour chose the action
+
+
+class Learner(Protocol):
+    def act(self, state: int, u: float) -> int:
+        """The action to take, given a uniform draw."""
+
+    def update(self, step: Transition) -> float:
+        """Learn in place, and return the TD error."""
+
+
+class Run(NamedTuple):
+    """Where each stream of experience stands, and the counters that they share."""
+
+    streams: Records
+    tally: Records
+
+    @classmethod
+    def begin(cls, n_streams: int, seed: np.uint64) -> "Run":
+        run = cls(np.zeros(n_streams, _STREAM), np.zeros(1, _TALLY))
+        run.streams["state"], run.tally["seed"] = NOWHERE, seed
+        return run
+
+
+class Batch(NamedTuple):
+    """Transitions as columns. Without `behavior_probs` or `streams`, these are empty."""
+
+    states: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_states: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    starts: np.ndarray
+    behavior_probs: np.ndarray
+    streams: np.ndarray
+
+
+@inline
+def _advance(learner: Learner, run: Run, step: Transition, truncated: bool) -> bool:
+    """Learn from one transition and count it. False if the learner has diverged."""
+    stream, tally = run.streams[np.uint64(step.stream)], run.tally[0]
+    length = 1 if step.first else stream.length + 1
+    total = step.reward if step.first else stream.total + step.reward
+    error = abs(learner.update(step))
+    tally.steps += 1
+    tally.error += error
+    stream.state, stream.length, stream.total = step.next_state, length, total
+    if step.terminated or truncated:
+        slot = tally.episodes % np.uint64(EPISODES_KEPT)
+        tally.returns[slot], tally.lengths[slot] = total, length
+        tally.episodes += np.uint64(1)
+        stream.state = NOWHERE
+    return error < _LARGEST_ERROR
+
+
+@Kernel
+def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_steps: int) -> bool:
+    """Act in a known model and learn, taking the streams in turn."""
+    seed, index, healthy = run.tally[0].seed, 0, True
+    for _ in range(n_steps):
+        stream = run.streams[np.uint64(index)]
+        state, length = stream.state, stream.length
+        first = state < 0
+        if first:
+            (state, seed), length = model.start(seed), 0
+        u, seed = uniform(seed)
+        action = learner.act(state, u)
+        next_state, reward, terminated, seed = model.step(state, action, seed)
+        step = Transition(state, action, reward, next_state, terminated, first, index, 0.0)
+        healthy = _advance(learner, run, step, length + 1 >= time_limit)
+        if not healthy:
+            break
+        index = index + 1 if index + 1 < len(run.streams) else 0
+    run.tally[0].seed = seed
+    return healthy
+
+
+@Kernel
+def replay(learner: Learner, run: Run, batch: Batch, begin: int, end: int) -> bool:
+    """Learn from the rows `begin:end`."""
+    for row in range(np.uint64(begin), np.uint64(end)):
+        index = batch.streams[row] if len(batch.streams) else 0
+        step = Transition(
+            batch.states[row],
+            batch.actions[row],
+            batch.rewards[row],
+            batch.next_states[row],
+            batch.terminated[row],
+            batch.starts[row] or batch.states[row] != run.streams[np.uint64(index)].state,
+            index,
+            batch.behavior_probs[row] if len(batch.behavior_probs) else 0.0,
+        )
+        if not _advance(learner, run, step, batch.truncated[row]):
+            return False
+    return True
+
+
+@Kernel
+def observe(
+    learner: Learner,
+    run: Run,
+    index: int,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+    behavior_prob: float,
+) -> int:
+    """Learn from one transition, and return the action for its next state, or DIVERGED."""
+    first = state != run.streams[index].state
+    step = Transition(state, action, reward, next_state, terminated, first, index, behavior_prob)
+    return _choose(learner, run, next_state) if _advance(learner, run, step, truncated) else DIVERGED
+
+
+@inline
+def _choose(learner: Learner, run: Run, state: int) -> Any:
+    u, run.tally[0].seed = uniform(run.tally[0].seed)
+    return learner.act(state, u)
+
+
+choose = Kernel(_choose)

@@ -1,0 +1,77 @@
+"""Policies as tables of probabilities, with one row per state or observation."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from asyncrl import validation
+from asyncrl.spaces import Numbering
+
+
+def uniform(legal: np.ndarray) -> np.ndarray:
+    return legal / legal.sum(axis=-1, keepdims=True)
+
+
+def greedy(Q: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """The even mix of the best legal actions."""
+    values = np.where(legal, Q, -np.inf)
+    return uniform(values == values.max(axis=-1, keepdims=True))
+
+
+def restricted(policy: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """`policy` given that the action is legal; uniform where it has no legal action."""
+    kept = policy * legal
+    return uniform(np.where(kept.any(axis=-1, keepdims=True), kept, legal))
+
+
+def sample(policy: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One action for each row."""
+    cumulative = policy.cumsum(axis=-1)
+    quantiles = random.random((*policy.shape[:-1], 1)) * cumulative[..., -1:]
+    return (cumulative > quantiles).argmax(axis=-1)
+
+
+def as_table(name: str, policy: Any, legal: np.ndarray, ignored: Any = False) -> np.ndarray:
+    """Check an (S, A) table, or expand one action per state. `ignored` rows become uniform."""
+    table = validation.floats(name, policy)
+    if table.shape == legal.shape[:1]:
+        actions = validation.indices(f"{name}'s action", table, legal.shape[1])
+        table = actions[:, None] == np.arange(legal.shape[1])
+    validation.shaped(name, table, legal.shape)
+    if np.any(ignored):
+        table = np.where(ignored[:, None], uniform(legal), table)
+    table = validation.distributions(name, table, legal.shape)
+    if (bad := (table > 0) & ~legal).any():
+        state, action = validation.first(bad)
+        raise ValueError(f"{name} takes action {action} in state {state}, where it is illegal")
+    return table
+
+
+def tabulate(
+    name: str, function: Callable[[Any], Any], observations: Iterable[Any], actions: Numbering
+) -> np.ndarray:
+    """A row per observation, from a function that returns probabilities or an action."""
+    rows = []
+    for observation in observations:
+        answer = function(observation)
+        if np.ndim(answer) == 0:
+            answer = np.arange(actions.size) == actions.index(answer)
+        if np.shape(answer) != (actions.size,):
+            raise ValueError(
+                f"{name} must return an action or {actions.size} probabilities, but returned "
+                f"{answer!r} for the observation {observation!r}"
+            )
+        rows.append(answer)
+    return validation.distributions(name, rows, (len(rows), actions.size))
+
+
+def check_coverage(target: np.ndarray, behavior: np.ndarray, places: Any = None) -> None:
+    """`places` names the rows, which are otherwise states."""
+    if (bad := (target > 0) & (behavior == 0)).any():
+        row, action = validation.first(bad)
+        place = f"in state {row}" if places is None else f"at the observation {places[row]}"
+        raise ValueError(
+            f"target_policy takes action {action} {place}, which behavior_policy never takes: "
+            "importance weights need the behaviour to cover the target"
+        )
