@@ -1,7 +1,7 @@
 """Numbering the elements of finite Gymnasium spaces, and storing spaces as JSON."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,12 @@ class Numbering:
         digits = np.unravel_index(indices, [size for _, size in self._axes])
         columns = [digit + start for digit, (start, _) in zip(digits, self._axes, strict=True)]
         return _assemble(self.space, iter(columns))
+
+    def all_elements(self) -> Sequence[Any]:
+        """Each element in turn, as an environment would give it."""
+        if self._is_discrete:
+            return range(self._start, self._start + self.size)
+        return [self.elements(index) for index in range(self.size)]
 
 
 def coordinates(space: Any, elements: Any) -> np.ndarray:

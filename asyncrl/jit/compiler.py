@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import overload_method, register_jitable
+from numba.core.typing.templates import make_overload_method_template
+from numba.extending import infer_getattr, overload, register_jitable
 from numpy.typing import DTypeLike
 
 from asyncrl.jit.fingerprint import fingerprint, is_importable
@@ -27,7 +28,6 @@ Struct = TypeVar("Struct", bound=type)
 _CACHE_LINE = 64
 _HUGE_PAGE = 2**21
 _INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
-_METHODS: dict[str, inspect.Signature] = {}
 
 
 def inline(function: Function) -> Function:
@@ -44,23 +44,24 @@ def compiled(struct: Struct) -> Struct:
     """
     for name, member in vars(struct).items():
         if inspect.isfunction(member) and not name.startswith("_"):
-            _declare_method(name, member)
+            _declare_method(struct, name)
     return struct
 
 
-def _declare_method(name: str, method: Callable[..., Any]) -> None:
-    def find(self: Any, *args: Any) -> Any:
-        return vars(self.instance_class).get(name)
+def _declare_method(struct: type, name: str) -> None:
+    """`overload_method`, narrowed to one class. It would claim `name` on everybody's tuples."""
 
-    signature = inspect.signature(method)
-    if name not in _METHODS:
-        _METHODS[name] = vars(find)["__signature__"] = signature
-        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
-    if len(signature.parameters) != len(_METHODS[name].parameters):
-        raise TypeError(
-            f"every compiled method called {name!r} takes the arguments "
-            f"({', '.join(_METHODS[name].parameters)}): match them, or choose another name"
-        )
+    def find(self: Any, *args: Any) -> Any:
+        return vars(self.instance_class)[name]
+
+    vars(find)["__signature__"] = inspect.signature(vars(struct)[name])
+    overload(find, strict=False, jit_options=_INLINED)(find)
+    template = make_overload_method_template(numba.types.BaseNamedTuple, name, find, inline="never")
+
+    def resolve(self: Any, owner: Any, attribute: str) -> Any:
+        return template._resolve(self, owner, attribute) if owner.instance_class is struct else None
+
+    infer_getattr(type(template.__name__, (template,), {"_resolve": resolve}))
 
 
 class Kernel:

@@ -40,15 +40,29 @@ def best_value(Q: Row, uniform: Row) -> float:
 
 
 @inline
+def best_action(Q: Row, uniform: Row) -> int:
+    """The first legal action with the largest Q."""
+    best, choice = best_value(Q, uniform), 0
+    for action in range(len(Q) - 1, -1, -1):
+        choice += (action - choice) * ((Q[action] == best) & (uniform[action] > 0))
+    return choice
+
+
+@inline
 def mix_in_best_response(pi: Row, weight: float, Q: Row, uniform: Row) -> None:
     """π += weight·(best response − π), where the best response is the even mix of argmax Q."""
-    best, n_ties = best_value(Q, uniform), 0
+    best, share = _best_and_share(Q, uniform)
     for i in range(0, len(Q), width(Q)):
-        n_ties += lanes.count_at_most(best, _legal(Q, uniform, i))
-    for i in range(0, len(Q), width(Q)):
-        response = if_at_least(_legal(Q, uniform, i), best, 1.0 / n_ties, 0.0)
+        response = if_at_least(_legal(Q, uniform, i), best, share, 0.0)
         mixed = add_product(load(pi, i), weight, response - load(pi, i))
         store(pi, i, if_at_least(mixed, NEGLIGIBLE, mixed, 0.0))
+
+
+@inline
+def set_to_best_response(pi: Row, Q: Row, uniform: Row) -> None:
+    best, share = _best_and_share(Q, uniform)
+    for i in range(0, len(Q), width(Q)):
+        store(pi, i, if_at_least(_legal(Q, uniform, i), best, share, 0.0))
 
 
 @inline
@@ -62,6 +76,14 @@ def sample(pi: Row, epsilon: float, uniform: Row, u: float) -> int:
     while action == len(pi) or uniform[action] == 0.0:  # only ever by rounding
         action = (action - 1) % len(pi)
     return action
+
+
+@inline
+def _best_and_share(Q: Row, uniform: Row) -> tuple[float, float]:
+    best, n_ties = best_value(Q, uniform), 0
+    for i in range(0, len(Q), width(Q)):
+        n_ties += lanes.count_at_most(best, _legal(Q, uniform, i))
+    return best, 1.0 / n_ties
 
 
 @inline

@@ -1,0 +1,1 @@
+"""The drivers that feed transitions to a learner: simulated, stepped or replayed."""

@@ -1,5 +1,6 @@
 """The compiled drivers. They know a learner only as `act` and `update`, and share `_advance`."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from asyncrl.jit import Kernel, Records, inline
 from asyncrl.jit.primitives import uniform
 from asyncrl.mdp.sampler import Sampler
+from asyncrl.validation import frozen
 
 NOWHERE = -1  # the state of a stream that is between episodes
 DIVERGED = -1
@@ -72,6 +74,16 @@ class Batch(NamedTuple):
     starts: np.ndarray
     behavior_probs: np.ndarray
     streams: np.ndarray
+
+    @classmethod
+    def of(cls, *columns: Any) -> "Batch":
+        """Typed alike whatever their source, so that one compiled `replay` serves all."""
+        kinds = (np.int64, np.int64, np.float64, np.int64, bool, bool, bool, np.float64, np.int64)
+        arrays = (
+            np.ascontiguousarray(() if column is None else column, kind).view()
+            for column, kind in zip(columns, kinds, strict=True)
+        )
+        return cls(*map(frozen, arrays))
 
 
 @inline
@@ -153,6 +165,10 @@ def observe(
     return _choose(learner, run, next_state) if _advance(learner, run, step, truncated) else DIVERGED
 
 
+def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:
+    return observe.bind(learner, run, 0, 0, 0, 0.0, 0, False, False, 0.0)
+
+
 @inline
 def _choose(learner: Learner, run: Run, state: int) -> Any:
     u, run.tally[0].seed = uniform(run.tally[0].seed)
@@ -160,3 +176,16 @@ def _choose(learner: Learner, run: Run, state: int) -> Any:
 
 
 choose = Kernel(_choose)
+
+
+@Kernel
+def choose_each(learner: Learner, run: Run, states: np.ndarray, actions: np.ndarray) -> None:
+    for index in range(len(states)):
+        actions[index] = _choose(learner, run, states[index])
+
+
+def recent_episodes(tally: Records) -> tuple[np.ndarray, np.ndarray]:
+    """The returns and lengths of the last episodes, oldest first."""
+    n_episodes = int(tally["episodes"])
+    slots = np.arange(max(0, n_episodes - EPISODES_KEPT), n_episodes) % EPISODES_KEPT
+    return tally["returns"][slots], tally["lengths"][slots]

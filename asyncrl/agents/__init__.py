@@ -1,0 +1,51 @@
+"""The learners. Each one's file states its rule, its source, and when it converges."""
+
+from asyncrl.agents.actor_critic import ActorCritic
+from asyncrl.agents.base import Agent
+from asyncrl.agents.control import ControlAgent
+from asyncrl.agents.control_core import Visit
+from asyncrl.agents.core import DivergenceError
+from asyncrl.agents.emphatic_td import EmphaticTD
+from asyncrl.agents.expected_sarsa import ExpectedSarsa
+from asyncrl.agents.greedy_gq import GreedyGQ
+from asyncrl.agents.gtd2 import GTD2
+from asyncrl.agents.lstd import LSTD
+from asyncrl.agents.off_policy import Sample
+from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.agents.q_learning import QLearning
+from asyncrl.agents.td import TD
+from asyncrl.agents.tdc import TDC
+from asyncrl.agents.tdrc import TDRC
+
+LEARNERS: dict[str, type[Agent]] = {
+    "actor-critic": ActorCritic,
+    "q-learning": QLearning,
+    "expected-sarsa": ExpectedSarsa,
+    "greedy-gq": GreedyGQ,
+    "tdc": TDC,
+    "td": TD,
+    "gtd2": GTD2,
+    "tdrc": TDRC,
+    "emphatic-td": EmphaticTD,
+    "lstd": LSTD,
+}
+
+__all__ = [
+    "GTD2",
+    "LEARNERS",
+    "LSTD",
+    "TD",
+    "TDC",
+    "TDRC",
+    "ActorCritic",
+    "Agent",
+    "ControlAgent",
+    "DivergenceError",
+    "EmphaticTD",
+    "ExpectedSarsa",
+    "GreedyGQ",
+    "PredictionAgent",
+    "QLearning",
+    "Sample",
+    "Visit",
+]

@@ -1,0 +1,72 @@
+"""The two-timescale ε-greedy actor-critic of Perkins and Leslie (2012), section 5.
+
+On a transition (s, a, r, s′), with every right-hand side taken from before the step:
+
+    Q(s,a) += critic_step(visits(s,a)) · [r + γ·Σ π(s′,·)Q(s′,·) − Q(s,a)]
+    π(s,·) += actor_step(visits(s))    · [best_response(Q(s,·)) − π(s,·)]
+
+The critic is the fast iterate and tracks Q^π, so π follows the best-response dynamics. If the
+chain is irreducible and aperiodic and actor_step/critic_step → 0, (Q, π) converges to an optimal
+pair (their Corollary 5.7). Exploration leaves the limit alone, since the critic averages over π.
+"""
+
+from typing import Any, NamedTuple
+
+from asyncrl.agents.control import ControlAgent
+from asyncrl.agents.control_core import ControlCore, Visit
+from asyncrl.files import PathLike
+from asyncrl.jit import compiled, flush
+from asyncrl.jit.rows import dot, mix_in_best_response
+from asyncrl.schedules import PowerLaw, Step, StepSizes, as_schedule, tabulate
+
+
+@compiled
+class ActorCriticRule(NamedTuple):
+    critic_step: StepSizes
+    actor_step: StepSizes
+
+    def update(self, x: Visit) -> float:
+        Q, pi, a = x.here.Q, x.here.pi, x.action
+        delta = x.reward + x.discount * dot(x.there.pi, x.there.Q) - Q[a]
+        mix_in_best_response(pi, self.actor_step.at(x.state_visits), Q, x.here.uniform)
+        Q[a] = flush(Q[a] + self.critic_step.at(x.pair_visits) * delta)
+        return delta
+
+
+class ActorCritic(ControlAgent):
+    """Learns an optimal policy `pi` and its action values `Q`, on a finite space.
+
+    Args:
+        env: an id, an Env, a vector environment, a FiniteMDP, or anything with the two spaces.
+        gamma: by default the model's own, or else 0.99.
+        epsilon: the total probability of a uniform legal action.
+        critic_step, actor_step: a number or a PowerLaw. The defaults scale with 1/(1 − γ).
+        Q0, pi0: where to start; by default 0 and uniform.
+        engine: "compiled" simulates a known model, "python" steps the environment.
+        device: accepted for Stable-Baselines3's sake; everything runs on the CPU.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        gamma: float | None = None,
+        epsilon: float = 0.5,
+        critic_step: Step | None = None,
+        actor_step: Step | None = None,
+        Q0: Any = None,
+        pi0: Any = None,
+        seed: int | None = None,
+        tensorboard_log: PathLike | None = None,
+        engine: str = "auto",
+        verbose: int = 0,
+        device: Any = "auto",
+    ) -> None:
+        core = ControlCore(env, gamma, seed, epsilon)
+        critic = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, core.effective_horizon))
+        actor = as_schedule("actor_step", actor_step, PowerLaw(0.5, 0.9, core.effective_horizon))
+        if actor.initial > 1:
+            raise ValueError(f"actor_step must be at most 1, or π would leave the simplex: {actor}")
+        core.steps = {"critic_step": (critic, "pair"), "actor_step": (actor, "state")}
+        core.keeps_own_policy = True
+        core.build(ActorCriticRule(tabulate(critic), tabulate(actor)), Q0, pi0)
+        super().__init__(core, tensorboard_log, engine, verbose, device)

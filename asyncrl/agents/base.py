@@ -1,0 +1,412 @@
+"""The interface that every learner has."""
+
+import atexit
+import contextlib
+import copy
+import math
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from asyncrl import policies, validation
+from asyncrl.agents import checkpoint
+from asyncrl.agents.core import Arrays, Core, DivergenceError
+from asyncrl.agents.reporter import Reporter
+from asyncrl.agents.sb3_model import SB3Model
+from asyncrl.agents.session import FIRST_CHUNK, Hooks, Session
+from asyncrl.exact import NotConvergedError
+from asyncrl.files import PathLike, archive
+from asyncrl.loops import kernels
+from asyncrl.loops.replayed import Replayer
+from asyncrl.loops.simulated import Simulator
+from asyncrl.loops.stepped import Stepper, refuse_reward
+from asyncrl.loops.vectorised import VectorStepper
+from asyncrl.loops.world import World
+from asyncrl.trajectory import Trajectory
+from asyncrl.trajectory.log import LEAST_PROBABILITY
+from asyncrl.validation import MAX_MAGNITUDE
+
+Self = TypeVar("Self", bound="Agent")
+ENGINES = ("auto", "compiled", "python")
+_UNFLUSHED: set["Agent"] = set()  # agents whose last steps are not in their logs yet
+
+
+class Agent(SB3Model):
+    """Learns from one running trajectory: its own (`learn`), yours (`update`) or a log."""
+
+    def __new__(cls: type[Self], *arguments: Any, **keywords: Any) -> Self:
+        leading = arguments[0] if arguments else keywords.get("policy")
+        if isinstance(leading, str) and leading.endswith("Policy"):
+            raise TypeError(
+                f"{cls.__name__} has no network to choose: drop {leading!r}, and call "
+                f"{cls.__name__}(env, ...)"
+            )
+        return super().__new__(cls)
+
+    def __init__(
+        self, core: Core, tensorboard_log: PathLike | None, engine: str, verbose: int, device: Any
+    ) -> None:
+        if engine not in ENGINES:
+            raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+        self.core, self.verbose, self.device = core, verbose, "cpu"
+        self._wanted_engine = engine
+        self._choose_engine(None)
+        root = None if tensorboard_log is None else Path(tensorboard_log)
+        self._reporter = Reporter(core, root, type(self).__name__, self.hyperparameters)
+        self._steps = core.run.tally["steps"]
+        self._source: str | None = None  # of the latest transitions; streams end when it changes
+        self._driver: Any = None
+        self._chunks: dict[str, int] = {}
+        self._unchecked, self._rate = 0, math.nan
+        self._until_point = 0 if root else math.inf
+
+    def learn(
+        self: Self,
+        total_timesteps: int,
+        callback: Any = None,
+        progress_bar: bool = False,
+        *,
+        log_interval: int | None = None,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = False,
+    ) -> Self:
+        """Act and learn for `total_timesteps` more steps. Ctrl-C leaves a usable agent.
+
+        Args:
+            callback: `callback(agent)` runs at each logging point, and stops the run by returning
+                False. Stable-Baselines3 callbacks work too, and so does a list of either.
+            log_interval: steps between logging points, up to 1,000 points a call.
+            tb_log_name: the name of the run's folder, in place of the class's.
+            reset_num_timesteps: restart the counter and the log, but not the step sizes.
+        """
+        n_steps = validation.count("total_timesteps", total_timesteps)
+        if log_interval is not None:
+            log_interval = validation.count("log_interval", log_interval, low=1)
+        if not self.core.world.can_step:
+            raise ValueError("this agent has no environment to act in: pass env, or use learn_from")
+        hooks = Hooks(callback, self)
+        self._choose_engine(hooks.obstacle)
+        if reset_num_timesteps or tb_log_name not in (None, self._reporter.name):
+            self._new_log(tb_log_name or self._reporter.name, reset_num_timesteps)
+        self._switch_to(self.engine)
+        self._driver = self._driver or self._make_driver()
+        self._drive(self._driver, self.n_envs, n_steps, hooks, progress_bar, log_interval)
+        return self
+
+    def learn_from(
+        self: Self, trajectory: Trajectory, callback: Any = None, progress_bar: bool = False
+    ) -> Self:
+        """Replay a log in compiled code. If any row is refused, nothing is learned."""
+        if not isinstance(trajectory, Trajectory):
+            raise TypeError(f"expected a Trajectory, not {type(trajectory).__name__}")
+        hooks, replayer = Hooks(callback, self), Replayer(self.core, trajectory)
+        with self._undone_on_error() if replayer.can_fail_midway else contextlib.nullcontext():
+            replayer.prepare()
+            self._switch_to("given")
+            self._drive(replayer, 1, len(trajectory), hooks, progress_bar, None)
+        return self
+
+    def update(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        behavior_prob: float | None = None,
+        action_mask: Any = None,
+        next_action_mask: Any = None,
+    ) -> None:
+        """Learn from one transition of your own loop."""
+        core = self.core
+        if not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
+            refuse_reward(reward)
+        if terminated not in (False, True) or truncated not in (False, True):
+            raise ValueError(f"terminated and truncated must be booleans: {terminated, truncated}")
+        if behavior_prob is not None and not LEAST_PROBABILITY <= behavior_prob <= 1.00001:
+            raise ValueError(f"behavior_prob must lie in (0, 1], not {behavior_prob}")
+        action, index = core.actions.index(action), core.observations.index
+        state, next_state = index(obs), index(next_obs)
+        if action_mask is None and next_action_mask is None:
+            core.check_choices(state, action, behavior_prob is not None)
+        else:
+            masks = action_mask, None if terminated else next_action_mask
+            core.check_and_restrict(state, action, behavior_prob is not None, next_state, *masks)
+        if self._source != "given":
+            self._switch_to("given")
+        if self._until_point <= 0:
+            self._log_update()
+        self._until_point -= 1
+        if (
+            self._observe(
+                core.learner, core.run, 0, state, action, reward, next_state,
+                terminated, truncated, behavior_prob or 0.0,
+            ) == kernels.DIVERGED
+        ):  # fmt: skip
+            self._diverged()
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, None]:
+        """An action for one observation or a batch, and None, as in Stable-Baselines3.
+
+        Samples as `learn` would, exploration included. `deterministic` takes the most likely
+        action of the learned policy, or of the target.
+        """
+        table = self.action_probabilities(obs, not deterministic, action_masks)
+        chosen = table.argmax(axis=-1) if deterministic else policies.sample(table, self._random)
+        return self.core.actions.elements(chosen), None
+
+    def action_probabilities(
+        self, obs: Any, exploring: bool = False, action_masks: Any = None
+    ) -> np.ndarray:
+        """Under the learned (or target) policy, or with `exploring` under the behaviour."""
+        if action_masks is None:
+            return self.core.probabilities(obs, exploring)
+        shape = self.core.probabilities(obs, exploring).shape
+        masks = np.asarray(action_masks)
+        masks = masks.reshape(shape) if masks.size == math.prod(shape) else masks
+        masks = validation.flags("action_masks", masks, shape[-1:] if masks.ndim == 1 else shape)
+        with np.errstate(invalid="ignore"):
+            table = self.core.probabilities(obs, exploring, masks)
+        if np.isnan(table).any():
+            raise ValueError("action_masks leaves no legal action")
+        return table
+
+    def save(self, path: PathLike) -> Path:
+        """Write arrays and JSON to one `.npz`, all or nothing, and return its path."""
+        self._check_finite()
+        return archive.write(path, "checkpoint", *self._pack())
+
+    @classmethod
+    def load(cls: type[Self], path: PathLike, env: Any = None, **overrides: Any) -> Self:
+        """Go on from a checkpoint. Without `env` the agent can predict and learn from logs.
+
+        `overrides` replace constructor arguments; functions are not stored, so pass them again.
+        """
+        header, arrays = archive.read(path, "checkpoint")
+        return cls._unpack(path, header, arrays, env, overrides)
+
+    def close(self) -> None:
+        """Bring the log up to date. The agent stays usable, and the environment open."""
+        _UNFLUSHED.discard(self)
+        if self._reporter.last_step >= 0 and self.num_timesteps > self._reporter.last_step:
+            self._reporter.record(closing=True)
+        self._until_point = 0 if self._reporter.root else math.inf
+
+    def errors(self) -> dict[str, float]:
+        """The distances from the exact answer, as logged under `exact/`. Needs a known model."""
+        errors = self.core.errors(self._parameters())
+        return {name: float(error) for name, error in errors.items()}
+
+    def summary(self) -> str:
+        """The steps taken, and whether the run has converged where that can be known."""
+        rate = "" if math.isnan(self._rate) else f" at {self._rate:,.0f} a second"
+        try:
+            converged, figures = self.core.judge()
+            verdict = f"{'converged' if converged else 'NOT converged'}: {figures}"
+        except (ValueError, NotConvergedError) as error:
+            verdict = f"convergence unknown: {error}"
+        return f"{type(self).__name__}: {self.num_timesteps:,} steps{rate}\n{verdict}"
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """The scalar settings, as TensorBoard's hparams view shows them."""
+        settings = self._arguments().items()
+        plain = {k: v for k, v in settings if v is not None and (k.endswith("_step") or np.isscalar(v))}
+        return {"algorithm": type(self).__name__, "env": self.core.world.name} | plain
+
+    @property
+    def gamma(self) -> float:
+        return self.core.gamma
+
+    @property
+    def num_timesteps(self) -> int:
+        return self._steps.item()
+
+    @property
+    def value(self) -> np.ndarray:
+        """The estimate of V in each state."""
+        self._check_finite()
+        return validation.frozen(self.core.values())
+
+    @property
+    def visits(self) -> np.ndarray:
+        """How often each state and action has been learned from."""
+        return validation.frozen(self.core.visits())
+
+    @property
+    def log_dir(self) -> str | None:
+        folder = self._reporter.claim_folder()
+        return folder and str(folder)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.core.world.name}, {self.num_timesteps:,} steps)"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy goes through the checkpoint format, and logs to a run of its own."""
+        header, arrays = self._pack()
+        functions = checkpoint.stored_arguments(header, arrays)[1]
+        overrides = {name: self._arguments()[name] for name in functions}
+        return self._unpack, ("the copy", header | {"log_dir": None}, arrays, self.env, overrides)
+
+    def _arguments(self) -> dict[str, Any]:
+        """What the constructor needs to make this agent again. Subclasses add theirs."""
+        return {"gamma": self.gamma, "seed": self.core.seed}
+
+    def _parameters(self) -> Arrays:
+        parameters = self.core.parameters()
+        if not all(np.isfinite(array).all() for array in parameters.values()):
+            self._diverged()
+        return {name: validation.frozen(array) for name, array in parameters.items()}
+
+    def _check_finite(self) -> None:
+        if not self.core.is_healthy():
+            self._diverged()
+
+    def _diverged(self) -> NoReturn:
+        raise DivergenceError(
+            f"{type(self).__name__} diverged by step {self.num_timesteps:,}; "
+            f"most likely {self.core.likely_cause}"
+        )
+
+    def _choose_engine(self, callback_obstacle: str | None) -> None:
+        obstacle = self.core.world.obstacle or callback_obstacle
+        if self._wanted_engine == "python":
+            obstacle = 'engine="python" was asked for'
+        if obstacle and self._wanted_engine == "compiled":
+            raise ValueError(f'engine="compiled" cannot be had: {obstacle}')
+        self.engine = "python" if obstacle else "compiled"
+        self.engine_reason = obstacle or "the model is known, and nothing needs to see each step"
+
+    def _switch_to(self, source: str) -> None:
+        if source != self._source:
+            self.core.run.streams["state"] = kernels.NOWHERE
+            self._source, self._driver = source, None
+
+    def _make_driver(self) -> Any:
+        core, world = self.core, self.core.world
+        if self.engine == "compiled":
+            assert world.mdp is not None
+            return Simulator(core.learner, core.run, world.mdp, core.time_limit)
+        seed = (int(core.seeds[1]) + int(core.run.tally["seed"][0])) % 2**31
+        return (VectorStepper if world.is_vector else Stepper)(world, core, core.time_limit, seed)
+
+    def _drive(
+        self, driver: Any, width: int, n_steps: int, hooks: Hooks, bar: bool, interval: int | None
+    ) -> None:
+        kind, before, began = type(driver).__name__, self.num_timesteps, time.perf_counter()
+        session = Session(self, self._reporter, hooks, driver, width, self._chunks.get(kind, FIRST_CHUNK))
+        try:
+            session.run(n_steps, interval, bar, self._diverged)
+        finally:
+            self._chunks[kind] = session.chunk
+            self._rate = (self.num_timesteps - before) / (time.perf_counter() - began)
+            if self._reporter.root and self.num_timesteps > self._reporter.last_step:
+                _UNFLUSHED.add(self)
+            else:
+                _UNFLUSHED.discard(self)
+            self._until_point = 0 if self._reporter.root else math.inf
+        # The TD error shows divergence at once; this catches the rest, at O(1) a step.
+        self._unchecked += n_steps
+        if 10 * self._unchecked >= self.core.n_parameters:
+            self._unchecked = 0
+            self._check_finite()
+        if self.verbose:
+            print(self.summary())
+
+    def _new_log(self, name: str, reset_counter: bool) -> None:
+        self.close()
+        old = self._reporter
+        self._reporter = Reporter(self.core, old.root, name, self.hyperparameters)
+        if old.last_step < 0 and old.folder and not any(old.folder.iterdir()) and name == old.name:
+            self._reporter.folder = old.folder  # claimed, but still unused
+        if not self.has_own_logger:
+            self._logger = None
+        if reset_counter:
+            self._steps[0] = 0
+
+    def _log_update(self) -> None:
+        now, reporter = self.num_timesteps, self._reporter
+        if now >= reporter.next_step:
+            if now > reporter.last_step:
+                reporter.record()
+            reporter.plan(now, 5 * now)
+        self._until_point = reporter.next_step - now
+        _UNFLUSHED.add(self)
+
+    @contextlib.contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        state = (*self.core.run, self.core.table, *self.core.arrays().values())
+        before, observations = [array.copy() for array in state], copy.copy(self.core.observations)
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError):
+            for array, saved in zip(state, before, strict=True):
+                array[...] = saved
+            if not self.core.is_finite:  # the rows of the stream under way are gone
+                self.core.observations.last = None
+                checkpoint.resume_stream(self.core, observations.last)
+            raise
+
+    def _pack(self) -> tuple[dict[str, Any], Arrays]:
+        running = {"tensorboard_log": self._reporter.root, "engine": self._wanted_engine}
+        header, arrays = checkpoint.pack(self.core, self._arguments() | running | {"verbose": self.verbose})
+        folder = self._reporter.folder
+        return header | {
+            "class": type(self).__name__,
+            "source": self._source,
+            "log_dir": folder and folder.name,
+            "predict_generator": self._random.bit_generator.state,
+        }, arrays
+
+    @classmethod
+    def _unpack(
+        cls: type[Self], path: PathLike, header: Any, arrays: Arrays, env: Any, overrides: Any
+    ) -> Self:
+        with archive.blame(path):
+            if header["class"] != cls.__name__:
+                raise ValueError(f"it holds a {header['class']}, not a {cls.__name__}")
+            arguments, functions = checkpoint.stored_arguments(header, arrays)
+            if missing := [name for name in functions if name not in overrides]:
+                raise ValueError(f"functions are not saved, so pass {' and '.join(missing)} to load")
+            if env is None:
+                env, arguments["engine"] = checkpoint.stored_spaces(header, arrays), "auto"
+            checkpoint.check_spaces(header, world := World(env))
+        constructor: Callable[..., Self] = cls
+        with contextlib.nullcontext() if overrides else archive.blame(path):
+            agent = constructor(world, **arguments | overrides)
+        with archive.blame(path):
+            checkpoint.restore(agent.core, arrays)
+            agent._source = header["source"]
+            agent._random.bit_generator.state = header["predict_generator"]
+            if header["log_dir"] and arguments["tensorboard_log"]:
+                agent._reporter.resume(Path(arguments["tensorboard_log"]), header["log_dir"])
+        if overrides.get("seed") not in (None, arguments["seed"]):
+            agent.core.run.tally["seed"] = agent.core.seeds[0]
+            del agent._random
+        return agent
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(self.core.seeds[2])
+
+    @cached_property
+    def _observe(self) -> Callable[..., int]:
+        return kernels.bind_observe(self.core.learner, self.core.run)
+
+
+@atexit.register
+def _flush_logs() -> None:
+    for agent in list(_UNFLUSHED):
+        with contextlib.suppress(OSError):  # its folder may be a temporary one, long gone
+            agent.close()

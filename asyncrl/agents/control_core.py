@@ -1,0 +1,174 @@
+"""What tabular control learners share: the table, ε-exploration, masks and local clocks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asyncrl import policies, validation
+from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, copy_into
+from asyncrl.exact.errors import ControlErrors
+from asyncrl.jit import Records, aligned_zeros, compiled, rows
+from asyncrl.jit.lanes import padded
+from asyncrl.loops.kernels import Transition
+from asyncrl.mdp import FiniteMDP
+from asyncrl.schedules import PowerLaw
+from asyncrl.spaces import Numbering, is_finite
+
+_FIELDS = ("Q", "pi", "uniform", "visits")
+
+
+class Visit(NamedTuple):
+    """One transition, as a tabular rule sees it. Both clocks already count it."""
+
+    here: Records  # the state's `Q`, `pi`, and `uniform` over its legal actions
+    there: Records  # the same of the next state
+    action: Any
+    reward: float
+    discount: float  # γ, or 0 if the episode terminated
+    epsilon: float
+    state_visits: float
+    pair_visits: float
+
+
+@compiled
+class Tabular(NamedTuple):
+    rule: Any
+    table: Records
+    gamma: float
+    epsilon: float
+
+    def act(self, state: int, u: float) -> int:
+        row = self.table[np.uint64(state)]
+        return rows.sample(row.pi, self.epsilon, row.uniform, u)
+
+    def update(self, step: Transition) -> float:
+        here, there = self.table[np.uint64(step.state)], self.table[np.uint64(step.next_state)]
+        action, discount = np.uint64(step.action), 0.0 if step.terminated else self.gamma
+        clocks = rows.total(here.visits) + 1, here.visits[action] + 1
+        here.visits[action] += 1
+        visit = Visit(here, there, action, step.reward, discount, self.epsilon, clocks[0], clocks[1])
+        return self.rule.update(visit)
+
+
+class ControlCore(Core):
+    """`steps` maps each schedule's argument name to it and to its clock, "pair" or "state"."""
+
+    softness = 0.0  # the exploration that the learned values include
+    keeps_own_policy = False  # otherwise π is always greedy in Q
+
+    def __init__(self, env: Any, gamma: float | None, seed: int | None, epsilon: float) -> None:
+        super().__init__(env, gamma, seed)
+        self.epsilon = validation.number("epsilon", epsilon, 0, 1)
+        self.steps: dict[str, tuple[PowerLaw, str]] = {}
+
+    def build(self, rule: Any, Q0: Any = None, pi0: Any = None) -> None:
+        space = self.world.observation_space
+        if not is_finite(space):
+            raise TypeError(
+                f"a table needs a finite observation space, not {space}: discretise it, or use a "
+                "learner that takes features, such as GreedyGQ or TDC"
+            )
+        self.observations = Numbering(space, "obs")
+        self.make_table(self.observations.size)
+        if Q0 is not None:
+            Q0 = validation.floats("Q0", Q0)
+            Q0 = np.where(self.legal, Q0, 0.0) if Q0.shape == self.legal.shape else Q0
+            self.column("Q")[:] = np.where(self.legal, validation.finite("Q0", Q0, self.legal.shape), 0)
+            if self.mdp is not None:
+                self.column("Q")[self.mdp.terminal] = 0
+            self.apply_masks(EVERYWHERE)
+        if pi0 is not None:
+            ignored = self.mdp is not None and self.mdp.terminal
+            self.column("pi")[:] = policies.as_table("pi0", pi0, self.legal, ignored)
+        self.learner = Tabular(rule, self.table, self.gamma, self.epsilon)
+
+    def make_table(self, n_rows: int) -> None:
+        # A state's numbers lie together, so a step on a large model waits for memory once.
+        row = np.dtype([(name, np.float64, padded(self.actions.size)) for name in _FIELDS], align=True)
+        validation.fits_in_memory(f"a table of {n_rows:,} states", n_rows * row.itemsize)
+        self.table = aligned_zeros((n_rows,), row)
+        self._columns = {name: self.table[name][:, : self.actions.size] for name in _FIELDS}
+        self.start_legal(n_rows)
+        self.column("pi")[:] = self.column("uniform")[:] = policies.uniform(self.legal)
+
+    def column(self, name: str) -> np.ndarray:
+        return self._columns[name]
+
+    def apply_masks(self, states: Any) -> None:
+        legal, pi = self.legal[states], self.column("pi")
+        self.column("uniform")[states] = policies.uniform(legal)
+        if self.keeps_own_policy:
+            pi[states] = policies.restricted(pi[states], legal)
+        else:
+            pi[states] = policies.greedy(self.column("Q")[states], legal)
+
+    def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
+        states = self.observations.indices(observations)
+        pi, uniform = self.column("pi")[states], self.column("uniform")[states]
+        if allowed is not None:
+            legal = self.legal[states] & allowed
+            uniform, pi = policies.uniform(legal), pi * legal
+            fallback = policies.greedy(self.column("Q")[states], legal)
+            pi = policies.uniform(np.where(pi.any(axis=-1, keepdims=True), pi, fallback))
+        return (1 - self.epsilon) * pi + self.epsilon * uniform if exploring else pi.copy()
+
+    def parameters(self, states: Any = EVERYWHERE) -> Arrays:
+        return {name: np.array(self.column(name)[states]) for name in ("Q", "pi")}
+
+    def values(self, states: Any = EVERYWHERE) -> np.ndarray:
+        return self._values(self.parameters(states), states)
+
+    def visits(self, states: Any = EVERYWHERE) -> np.ndarray:
+        return self.column("visits")[states].astype(np.int64)
+
+    def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
+        """Each clock is local, so this is the mean over the pairs or states seen so far."""
+        clocks = {"pair": visits, "state": visits.sum(axis=1)}
+        return {
+            name: float(np.mean(schedule(clocks[clock][clocks[clock] > 0] if visits.any() else 1)))
+            for name, (schedule, clock) in self.steps.items()
+        }
+
+    def greedy_learner(self) -> Any:
+        return self.learner._replace(epsilon=0.0)
+
+    def policy(self, parameters: Arrays) -> np.ndarray:
+        return parameters["pi"]
+
+    def find_truth(self, mdp: FiniteMDP) -> ControlErrors:
+        return ControlErrors(mdp, self.softness)
+
+    def errors(self, parameters: Arrays) -> dict[str, Any]:
+        return self.truth(parameters["pi"], self._values(parameters, EVERYWHERE))
+
+    def judge(self) -> tuple[bool, str]:
+        errors, best = self.errors(self.parameters()), self.truth.best
+        limit = "its ε-soft limit" if self.softness else "the optimum"
+        # Values feel their noise at once, where a policy only does when the best action changes.
+        values_fit = errors["start_value_error"] <= 2.5 * TOLERANCE
+        return values_fit and (self.softness > 0 or errors["policy_loss"] <= TOLERANCE), (
+            f"the policy is worth {best - errors['regret']:.5g} at the start, the best {best:.5g} "
+            f"(policy loss {errors['policy_loss']:.2g}); the estimated value there is "
+            f"{errors['start_value_error']:.1%} from {limit}"
+        )
+
+    def arrays(self) -> Arrays:
+        return {name: self.column(name) for name in ("Q", "pi", "visits")} | {"legal": self.legal}
+
+    def restore(self, arrays: Arrays) -> None:
+        for name in ("Q", "pi", "visits"):
+            copy_into(self.column(name), name, arrays)
+        validation.indices("a visit count", arrays["visits"], 2**53)
+        self.restore_legal(arrays["legal"])
+        validation.distributions("pi", arrays["pi"], self.legal.shape)
+        self.apply_masks(np.flatnonzero(((arrays["pi"] > 0) & ~self.legal).any(axis=1)))
+
+    def restore_legal(self, stored: np.ndarray) -> None:
+        self.legal[:] = self.checked_masks(np.arange(len(self.legal)), stored)[1]
+        self.column("uniform")[:], self.is_masked = policies.uniform(self.legal), not self.legal.all()
+
+    def _values(self, parameters: Arrays, states: Any) -> np.ndarray:
+        pi = parameters["pi"]
+        if self.softness:
+            pi = (1 - self.softness) * pi + self.softness * self.column("uniform")[states]
+        return np.einsum("sa,sa->s", pi, parameters["Q"])

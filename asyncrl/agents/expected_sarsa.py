@@ -1,0 +1,36 @@
+"""Expected Sarsa (van Seijen et al. 2009), with μ the ε-greedy policy that it acts by.
+
+    Q(s,a) += critic_step(visits(s,a)) · [r + γ·Σ μ(s′,·)Q(s′,·) − Q(s,a)]
+
+Q converges to the values of the best policy that explores with probability ε, not to the optimal
+ones: it learns to keep away from places where exploring is costly. π is greedy in Q.
+"""
+
+from typing import NamedTuple
+
+from asyncrl.agents.control_core import Visit
+from asyncrl.agents.q_learning import QLearning
+from asyncrl.jit import compiled, flush
+from asyncrl.jit.rows import dot, set_to_best_response
+from asyncrl.schedules import StepSizes
+
+
+@compiled
+class ExpectedSarsaRule(NamedTuple):
+    step: StepSizes
+
+    def update(self, x: Visit) -> float:
+        Q, a, ahead = x.here.Q, x.action, x.there
+        value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * dot(ahead.uniform, ahead.Q)
+        delta = x.reward + x.discount * value - Q[a]
+        Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
+        set_to_best_response(x.here.pi, Q, x.here.uniform)
+        return delta
+
+
+class ExpectedSarsa(QLearning):
+    """On-policy control. Its arguments are QLearning's; `epsilon` is 0.1 by default."""
+
+    rule = ExpectedSarsaRule
+    default_epsilon = 0.1
+    values_its_exploration = True

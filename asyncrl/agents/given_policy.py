@@ -1,0 +1,56 @@
+"""The kinds of policy that users pass: a table, a function, an agent, or an SB3 model."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from asyncrl import policies
+from asyncrl.integrations import sb3
+from asyncrl.spaces import Numbering
+
+
+def is_plain_function(policy: Any) -> bool:
+    return callable(policy) and not sb3.is_policy(policy)
+
+
+def as_function(
+    name: str, policy: Any, actions: Numbering, exploring: bool
+) -> Callable[[Any], np.ndarray]:
+    """A function from a batch of observations to a table, untouched by later learning."""
+    if hasattr(policy, "action_probabilities"):
+        frozen = copy.copy(policy)
+        return lambda batch: frozen.action_probabilities(batch, exploring)
+    if sb3.is_policy(policy):
+        return sb3.action_probabilities(policy, exploring)
+    if not callable(policy):
+        raise TypeError(f"{name} cannot be a table here: pass a function of the observation")
+    return lambda batch: policies.tabulate(name, policy, batch, actions)
+
+
+def as_table(
+    name: str,
+    policy: Any,
+    states: Numbering,
+    actions: Numbering,
+    legal: np.ndarray,
+    ignored: Any,
+    exploring: bool,
+) -> np.ndarray:
+    if hasattr(policy, "action_probabilities"):
+        policy = policy.action_probabilities(states.elements(np.arange(states.size)), exploring)
+    elif sb3.is_policy(policy):
+        # It one-hot encodes its input, so a batch of all states would be quadratic in size.
+        function, numbers = sb3.action_probabilities(policy, exploring), np.arange(states.size)
+        blocks = np.array_split(numbers, -(-states.size // 256))
+        policy = np.concatenate([function(states.elements(block)) for block in blocks])
+    elif callable(policy):
+        needed = ~np.broadcast_to(ignored, states.size)
+        observations = [obs for obs, keep in zip(states.all_elements(), needed, strict=True) if keep]
+        rows = policies.tabulate(name, policy, observations, actions)
+        policy = np.zeros(legal.shape)
+        policy[needed] = rows
+    elif np.shape(policy) == (states.size,):
+        policy = actions.indices(policy)
+    return policies.as_table(name, policy, legal, ignored)

@@ -1,0 +1,77 @@
+"""The clock, traces and stored arrays of any learner with linear features."""
+
+from typing import Any
+
+import numpy as np
+
+from asyncrl import validation
+from asyncrl.agents.core import Arrays, copy_into
+from asyncrl.agents.encoding import Encoding
+from asyncrl.agents.off_policy import CLOCK, Pace
+from asyncrl.jit.vectors import DenseMatrix, DenseTraces, NoTraces, SparseTraces
+from asyncrl.schedules import PowerLaw, ScaledPowerLaw, tabulate
+
+_UNUSED = PowerLaw(0, 0)
+
+
+def make_pace(steps: dict[str, PowerLaw], max_norm: float, max_rho: float) -> Pace:
+    theta, w = (steps.get(name, _UNUSED) for name in ("theta_step", "w_step"))
+    scaled = (isinstance(schedule, ScaledPowerLaw) for schedule in (theta, w))
+    return Pace(np.array([(0, max_norm, max_rho)], CLOCK), tabulate(theta), tabulate(w), *scaled)
+
+
+def unscaled(steps: dict[str, PowerLaw], pace: Pace) -> dict[str, PowerLaw]:
+    """The schedules as they act, with the maxima seen so far divided out."""
+    _, max_norm, max_rho = pace.clocks[0].item()
+    divisors = {"theta_step": max_norm * max_rho or 1.0, "w_step": max_norm or 1.0}
+    return {
+        name: PowerLaw(step.initial / divisors[name], step.exponent, step.offset)
+        if isinstance(step, ScaledPowerLaw)
+        else step
+        for name, step in steps.items()
+    }
+
+
+def step_sizes(steps: dict[str, PowerLaw], pace: Pace) -> dict[str, float]:
+    n = max(1, int(pace.clocks["n"][0]))
+    return {name: schedule(n) for name, schedule in unscaled(steps, pace).items()}
+
+
+def make_traces(encoding: Encoding, n_streams: int, lam: float) -> Any:
+    if lam == 0:
+        return NoTraces()
+    if isinstance(encoding.rows, DenseMatrix):
+        return DenseTraces(encoding.zeros(n_streams))
+    values, floors = encoding.zeros(2, n_streams)
+    indices, places = np.zeros((2, *values.shape), np.uint32)
+    return SparseTraces(np.zeros(n_streams, np.int64), indices, values, floors, places)
+
+
+def arrays(rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> Arrays:
+    found = {"units": encoding.units} | {f"clock.{name}": pace.clocks[name] for name in CLOCK.names or ()}
+    for prefix, struct in (("rule", rule), (type(traces).__name__, traces)):
+        fields = struct._asdict().items()
+        found |= {f"{prefix}.{name}": field for name, field in fields if isinstance(field, np.ndarray)}
+    return found
+
+
+def restore(stored: Arrays, rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> None:
+    """What belongs to a stream is dropped if the streams have changed, since they start afresh."""
+    per_stream = {f"rule.{name}" for name in getattr(rule, "_per_stream", tuple)()}
+    known_maxima = pace.clocks.copy()
+    for name, target in arrays(rule, pace, traces, encoding).items():
+        optional = name in per_stream or name.startswith(type(traces).__name__)
+        if name != "units" and not (optional and np.shape(stored.get(name)) != target.shape):
+            copy_into(target, name, stored)
+    validation.indices("the clock", pace.clocks["n"], 2**62)
+    for name in ("max_norm", "max_rho"):
+        pace.clocks[name] = np.maximum(pace.clocks[name], known_maxima[name])
+    change = validation.finite("units", stored["units"], encoding.units.shape) / encoding.units
+    for name in {"theta", "w"} & set(rule._fields):
+        getattr(rule, name)[..., : encoding.n_features] *= change
+    if isinstance(traces, SparseTraces):
+        validation.indices("a trace's length", traces.counts, encoding.n_features + 1)
+        for count, indices in zip(traces.counts, traces.indices, strict=True):
+            live = validation.indices("a trace's feature", indices[:count], encoding.n_features)
+            if len(np.unique(live)) < count:
+                raise ValueError("a trace lists a feature twice")

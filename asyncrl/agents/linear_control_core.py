@@ -1,0 +1,82 @@
+"""Control with a linear Q: the tabular core, with Q and π computed from θ when they are read."""
+
+from typing import Any
+
+import numpy as np
+
+from asyncrl import policies, validation
+from asyncrl.agents import linear
+from asyncrl.agents.control_core import ControlCore
+from asyncrl.agents.core import EVERYWHERE, Arrays, copy_into
+from asyncrl.agents.encoding import Encoding
+from asyncrl.jit.vectors import NoTraces
+from asyncrl.schedules import PowerLaw, ScaledPowerLaw
+
+
+class LinearControlCore(ControlCore):
+    def build_linear(self, rule: Any, features: Any, steps: dict[str, PowerLaw], theta0: Any) -> None:
+        scaled = all(isinstance(step, ScaledPowerLaw) for step in steps.values())
+        self.encoding = encoding = Encoding(features, self.world, scaled, self._forget_masks)
+        self.observations, self._schedules = encoding.observations, steps
+        self.steps = {name: (step, "global") for name, step in steps.items()}
+        self.make_table(self.observations.size)
+        theta, w = encoding.zeros(2, self.actions.size)
+        if theta0 is not None:
+            shape = (self.actions.size, encoding.n_features)
+            theta[:, : shape[1]] = validation.finite("theta0", theta0, shape) / encoding.units
+        pace = linear.make_pace(steps, encoding.norms.max(), 1.0)
+        parts = (encoding.rows, encoding.norms, self.table, pace)
+        self.learner = rule(theta, w, *parts, self.gamma, self.epsilon)
+
+    @property
+    def n_parameters(self) -> int:
+        return max(self.learner.theta.size, self.legal.size * self.is_finite)
+
+    def action_values(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Q and the legal actions, for one observation or a batch."""
+        matrix, shape = self.encoding.of(observations)
+        Q = (matrix @ self.encoding.to_user(self.learner.theta).T).reshape(*shape, self.actions.size)
+        if self.is_finite:
+            return Q, self.legal[self.observations.indices(observations)]
+        return Q, np.ones(Q.shape, bool)
+
+    def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
+        Q, legal = self.action_values(observations)
+        legal, epsilon = legal if allowed is None else legal & allowed, self.epsilon * exploring
+        return (1 - epsilon) * policies.greedy(Q, legal) + epsilon * policies.uniform(legal)
+
+    def parameters(self, states: Any = EVERYWHERE) -> Arrays:
+        found = {name: self.encoding.to_user(getattr(self.learner, name)) for name in ("theta", "w")}
+        if self.is_finite:
+            with np.errstate(all="ignore"):  # a diverged θ is reported by whoever reads it
+                Q = self.encoding.matrix[states] @ found["theta"].T
+                if self.mdp is not None:
+                    Q[self.mdp.terminal[states]] = 0
+                found |= {"Q": Q, "pi": policies.greedy(Q, self.legal[states])}
+        return found
+
+    def values(self, states: Any = EVERYWHERE) -> np.ndarray:
+        if not self.is_finite:
+            raise ValueError("a Box has no list of states: use agent.value_of(observations)")
+        return super().values(states)
+
+    def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
+        return linear.step_sizes(self._schedules, self.learner.pace)
+
+    def arrays(self) -> Arrays:
+        tables = {"visits": self.column("visits"), "legal": self.legal} if self.is_finite else {}
+        return tables | linear.arrays(*self._parts())
+
+    def restore(self, arrays: Arrays) -> None:
+        if self.is_finite:
+            copy_into(self.column("visits"), "visits", arrays)
+            self.restore_legal(arrays["legal"])
+        linear.restore(arrays, *self._parts())
+
+    def _parts(self) -> tuple[Any, Any, Any, Encoding]:
+        weights = self.learner._replace(norms=None, table=None)
+        return weights, self.learner.pace, NoTraces(), self.encoding
+
+    def _forget_masks(self, rows: slice, observations: np.ndarray) -> None:
+        if self.is_masked:
+            self.legal[rows], self.column("uniform")[rows] = True, 1 / self.actions.size

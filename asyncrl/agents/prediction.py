@@ -1,0 +1,137 @@
+"""The base class of linear prediction learners."""
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from asyncrl import validation
+from asyncrl.agents import given_policy
+from asyncrl.agents.base import Agent
+from asyncrl.agents.prediction_core import PredictionCore
+from asyncrl.files import PathLike
+from asyncrl.schedules import PowerLaw, ScaledPowerLaw, Step, as_schedule
+
+
+class PredictionAgent(Agent, abc.ABC):
+    """Learns θ such that θᵀφ is the value of `target_policy`, while acting by `behavior_policy`.
+
+    Args:
+        env: an id, an Env, a vector environment, a FiniteMDP, or anything with the two spaces.
+        features: a dense or sparse matrix with a row per state, or a function of the
+            observation. By default the benchmark problem's, or else one-hot.
+        target_policy, behavior_policy: a table, a function of the observation that returns
+            probabilities or an action, a Stable-Baselines3 model, or an agent. With no behaviour,
+            `learn` acts uniformly, and logged transitions need their `behavior_prob`.
+        gamma: by default the model's own, or else 0.99.
+        theta_step, w_step: a number or a PowerLaw, used as given. The defaults adapt to the
+            scale of the features and of the importance weights.
+        lam: the λ of the eligibility traces.
+        engine: "compiled" simulates a known model, "python" steps the environment.
+        device: accepted for Stable-Baselines3's sake; everything runs on the CPU.
+    """
+
+    core: PredictionCore
+    likely_cause = "the step sizes are too large for these features and importance weights"
+    is_emphatic = False
+
+    def __init__(
+        self,
+        env: Any,
+        features: Any = None,
+        target_policy: Any = None,
+        behavior_policy: Any = None,
+        gamma: float | None = None,
+        theta_step: Step | None = None,
+        w_step: Step | None = None,
+        theta0: Any = None,
+        lam: float = 0.0,
+        seed: int | None = None,
+        tensorboard_log: PathLike | None = None,
+        engine: str = "auto",
+        verbose: int = 0,
+        device: Any = "auto",
+    ) -> None:
+        self.core = core = PredictionCore(env, gamma, seed)
+        core.lam = validation.number("lam", lam, 0, 1)
+        core.likely_cause, core.emphatic = self.likely_cause, self.is_emphatic
+        given, defaults = {"theta_step": theta_step, "w_step": w_step}, self.default_steps()
+        for name in given.keys() - defaults.keys():
+            if given[name] is not None:
+                raise TypeError(f"{type(self).__name__} has no {name}")
+        core.steps = {name: as_schedule(name, given[name], step) for name, step in defaults.items()}
+        scaled = [isinstance(step, ScaledPowerLaw) for step in core.steps.values()]
+        core.set_features(features, balance=all(scaled))
+        core.set_policies(target_policy, behavior_policy)
+        core.build(self.make_rule(core.encoding.zeros(), core.encoding.zeros()), theta0)
+        super().__init__(core, tensorboard_log, engine, verbose, device)
+
+    @abc.abstractmethod
+    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> Any:
+        """A compiled NamedTuple with a field `theta` and a method `update(sample)`."""
+
+    def default_steps(self) -> dict[str, PowerLaw]:
+        """The schedules that the rule uses. θ's slowest mode decays like (1 − γ)²."""
+        size, horizon = 0.2 * self.trace_damping, self.core.effective_horizon
+        return {
+            "theta_step": ScaledPowerLaw(size, 0.9, 1000 * horizon**2),
+            "w_step": ScaledPowerLaw(size, 0.6, 1e4),
+        }
+
+    @property
+    def trace_damping(self) -> float:
+        """One over the number of steps that a trace remembers."""
+        return max(1 - self.gamma * self.lam, 0.01)
+
+    @property
+    def theta(self) -> np.ndarray:
+        """A snapshot of the value weights."""
+        return self._parameters()["theta"]
+
+    @property
+    def w(self) -> np.ndarray:
+        """A snapshot of the second, fast set of weights."""
+        if "w" not in self.core.learner.rule._fields:
+            raise AttributeError(f"{type(self).__name__} has no w")
+        return self._parameters()["w"]
+
+    @property
+    def features(self) -> Any:
+        """The matrix with a row per state, or for a Box the function."""
+        encoding = self.core.encoding
+        return encoding.matrix.copy() if self.core.is_finite else encoding.function
+
+    @property
+    def target_policy(self) -> Any:
+        return self.core.target.copy() if self.core.is_finite else self.core.given["target_policy"]
+
+    @property
+    def behavior_policy(self) -> Any:
+        return self.core.behavior.copy() if self.core.is_finite else self.core.given["behavior_policy"]
+
+    @property
+    def lam(self) -> float:
+        return self.core.lam
+
+    @property
+    def step_sizes(self) -> dict[str, PowerLaw]:
+        """Each schedule, by the name of its argument."""
+        return dict(self.core.steps)
+
+    def value_of(self, obs: Any) -> Any:
+        """θᵀφ(obs), for one observation or a batch."""
+        matrix, shape = self.core.encoding.of(obs)
+        return (matrix @ self.theta).reshape(shape)[()]
+
+    def _arguments(self) -> dict[str, Any]:
+        core = self.core
+        tables = {"target_policy": core.target, "behavior_policy": core.behavior}
+        policies = {
+            name: policy
+            if policy is None or given_policy.is_plain_function(policy) or not core.is_finite
+            else tables[name]
+            for name, policy in core.given.items()
+        }
+        features = core.encoding.function or core.encoding.matrix
+        own = {"features": features, "theta0": core.theta0, "lam": core.lam}
+        return super()._arguments() | own | policies | core.steps

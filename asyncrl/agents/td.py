@@ -1,0 +1,37 @@
+"""Off-policy TD(λ) with importance weights (Sutton 1988; Sutton and Barto 2018, section 12.9).
+
+    e = ρ(γλe + φ)        θ += theta_step · δe
+
+It converges to A⁻¹b on-policy and with one-hot features. Off-policy with other features, A may
+have an eigenvalue with a negative real part, and then no step size saves it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asyncrl.agents.off_policy import Sample
+from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.jit import compiled
+from asyncrl.schedules import PowerLaw, ScaledPowerLaw
+
+
+@compiled
+class TDRule(NamedTuple):
+    theta: np.ndarray
+
+    def update(self, x: Sample) -> None:
+        x.trace(1.0).times(x.theta_step * x.delta).add_to(self.theta)
+
+
+class TD(PredictionAgent):
+    """The simplest linear learner, which can diverge off-policy. See PredictionAgent."""
+
+    likely_cause = "off-policy TD is unstable with these features (use TDC), or the step is too large"
+
+    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRule:
+        return TDRule(theta)
+
+    def default_steps(self) -> dict[str, PowerLaw]:
+        offset = 1000 * self.core.effective_horizon
+        return {"theta_step": ScaledPowerLaw(0.2 * self.trace_damping, 0.9, offset)}

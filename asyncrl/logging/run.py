@@ -1,0 +1,82 @@
+"""One run's log: what a logging point holds, and writing it without holding up the learner."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asyncrl.logging import summaries
+from asyncrl.logging.events import EventFile
+
+_MAX_CURVES = 16
+_MAX_BACKLOG = 64
+
+
+class Parameter(NamedTuple):
+    """`sample` is at most a few thousand entries; `whole` is None if it is not to be logged."""
+
+    sample: np.ndarray
+    whole: np.ndarray | None
+    shown: np.ndarray | None = None  # for a table of states and actions, the entries in use
+    limits: tuple[float, float] | None = None
+
+
+class Point(NamedTuple):
+    scalars: dict[str, float]
+    parameters: Mapping[str, Parameter]
+
+
+class RunLog:
+    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+        self._file = EventFile(folder)
+        self._opening = summaries.hyperparameters(settings)
+        self._worker: ThreadPoolExecutor | None = None
+        self._backlog: deque[Future[None]] = deque()
+
+    def add(self, step: int, measure: Callable[[], Point]) -> None:
+        """Log what `measure` returns. It may run later, so it must work on copies."""
+        if self._worker is None:
+            self._write(step, measure, time.time())
+            return
+        while self._backlog and (self._backlog[0].done() or len(self._backlog) > _MAX_BACKLOG):
+            self._backlog.popleft().result()
+        self._backlog.append(self._worker.submit(self._write, step, measure, time.time()))
+
+    @contextlib.contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Measure and write on another core while compiled code runs; finish on leaving."""
+        try:
+            with ThreadPoolExecutor(1) as self._worker:
+                yield
+        finally:
+            backlog, self._backlog, self._worker = self._backlog, deque(), None
+        for job in backlog:
+            job.result()
+
+    def _write(self, step: int, measure: Callable[[], Point], wall_time: float) -> None:
+        point = measure()
+        values = [*self._opening, *summaries.scalars(point.scalars)]
+        for name, parameter in point.parameters.items():
+            values += _views(name, parameter)
+        self._file.write(step, values, wall_time)
+        self._opening = []
+
+
+def _views(name: str, parameter: Parameter) -> Iterator[Any]:
+    sample, whole, shown, limits = parameter
+    numbers = sample.ravel() if shown is None else sample[shown]
+    if whole is not None:
+        yield summaries.tensor(f"{name}/tensor", whole)
+    if numbers.size == 0 or not np.isfinite(numbers).all():
+        return
+    yield summaries.histogram(f"{name}/histogram", numbers)
+    if shown is not None:
+        low, high = limits or (numbers.min(), numbers.max())
+        yield summaries.heatmap(f"{name}/heatmap", sample, shown, low, high)
+    elif numbers.size <= _MAX_CURVES:
+        yield from summaries.scalars({f"{name}/{i}": x for i, x in enumerate(numbers.tolist())})
