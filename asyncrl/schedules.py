@@ -44,7 +44,8 @@ class PowerLaw:
 class ScaledPowerLaw(PowerLaw):
     """A PowerLaw that a linear learner divides by max‖φ‖², and for θ by max ρ as well.
 
-    The default steps are of this kind, so that the scale of the features changes nothing.
+    With traces, ρ is compounded as in the trace. The maxima are the largest seen so far. The
+    default steps are of this kind, so that the scale of the features changes nothing.
     """
 
 

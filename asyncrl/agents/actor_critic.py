@@ -50,7 +50,7 @@ class ActorCritic(ControlAgent):
         self,
         env: Any,
         gamma: float | None = None,
-        epsilon: float = 0.5,
+        epsilon: float = 0.6,
         critic_step: Step | None = None,
         actor_step: Step | None = None,
         Q0: Any = None,
@@ -62,8 +62,9 @@ class ActorCritic(ControlAgent):
         device: Any = "auto",
     ) -> None:
         core = ControlCore(env, gamma, seed, epsilon)
-        critic = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, core.effective_horizon))
-        actor = as_schedule("actor_step", actor_step, PowerLaw(0.5, 0.9, core.effective_horizon))
+        offset = core.default_offset
+        critic = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, offset))
+        actor = as_schedule("actor_step", actor_step, PowerLaw(0.5, 0.9, offset))
         if actor.initial > 1:
             raise ValueError(f"actor_step must be at most 1, or π would leave the simplex: {actor}")
         core.steps = {"critic_step": (critic, "pair"), "actor_step": (actor, "state")}

@@ -61,6 +61,11 @@ class ControlCore(Core):
         self.epsilon = validation.number("epsilon", epsilon, 0, 1)
         self.steps: dict[str, tuple[PowerLaw, str]] = {}
 
+    @property
+    def default_offset(self) -> float:
+        """Longer helps values grow on a continuing task; shorter quells noise on an episodic one."""
+        return max(1.0, round(self.effective_horizon / 3, 1))
+
     def build(self, rule: Any, Q0: Any = None, pi0: Any = None) -> None:
         space = self.world.observation_space
         if not is_finite(space):

@@ -48,8 +48,8 @@ class Core(abc.ABC):
 
     @property
     def effective_horizon(self) -> float:
-        """1/(1 − γ), capped as γ → 1; default step sizes scale with it."""
-        return 100.0 if self.gamma == 1 else min(1 / (1 - self.gamma), _LONGEST_HORIZON)
+        """1/(1 − γ), capped as γ → 1, and a typical episode at 1. Default steps scale with it."""
+        return 10.0 if self.gamma == 1 else min(1 / (1 - self.gamma), _LONGEST_HORIZON)
 
     @cached_property
     def time_limit(self) -> int | None:

@@ -13,7 +13,7 @@ import numpy as np
 from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled
-from asyncrl.schedules import PowerLaw, ScaledPowerLaw
+from asyncrl.schedules import PowerLaw
 
 
 @compiled
@@ -35,11 +35,11 @@ class EmphaticTD(PredictionAgent):
     """Stable off-policy with one set of weights, but noisy. See PredictionAgent."""
 
     likely_cause = "products of importance weights have outgrown the step size"
+    step_names = ("theta_step",)
     is_emphatic = True
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> EmphaticRule:
         return EmphaticRule(theta, np.zeros(self.n_envs))
 
     def default_steps(self) -> dict[str, PowerLaw]:
-        horizon = self.core.effective_horizon  # the size of F
-        return {"theta_step": ScaledPowerLaw(0.05 / horizon, 0.9, 1000 * horizon)}
+        return {"theta_step": self.default_theta_step(power=1)}

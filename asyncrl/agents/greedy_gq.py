@@ -42,7 +42,7 @@ class GreedyGQRule(NamedTuple):
     def update(self, step: Transition) -> float:
         s, a, theta, w = step.state, step.action, self.theta, self.w
         phi, next_phi = self.features.vector(s), self.features.vector(step.next_state)
-        alpha, beta = self.pace.tick(max(self.norms[s], self.norms[step.next_state]), 1.0)
+        alpha, beta = self.pace.tick(max(self.norms[s], self.norms[step.next_state]), 1.0, step)
         there, discount = _with_current_values(self, step.next_state), self.gamma * (not step.terminated)
         best = rows.best_action(there.Q, there.uniform)
         delta, predicted = step.reward + discount * there.Q[best] - phi.dot(theta[a]), phi.dot(w[a])
@@ -75,7 +75,7 @@ class GreedyGQ(ControlAgent):
         env: Any,
         features: Any = None,
         gamma: float | None = None,
-        epsilon: float = 0.5,
+        epsilon: float = 0.6,
         theta_step: Step | None = None,
         w_step: Step | None = None,
         theta0: Any = None,

@@ -14,10 +14,13 @@ from asyncrl.schedules import PowerLaw, ScaledPowerLaw, tabulate
 _UNUSED = PowerLaw(0, 0)
 
 
-def make_pace(steps: dict[str, PowerLaw], max_norm: float, max_rho: float) -> Pace:
+def make_pace(
+    steps: dict[str, PowerLaw], max_norm: float, max_rho: float, memory: float, n_streams: int
+) -> Pace:
     theta, w = (steps.get(name, _UNUSED) for name in ("theta_step", "w_step"))
-    scaled = (isinstance(schedule, ScaledPowerLaw) for schedule in (theta, w))
-    return Pace(np.array([(0, max_norm, max_rho)], CLOCK), tabulate(theta), tabulate(w), *scaled)
+    clocks = np.array([(0, max_norm, max_rho)], CLOCK)
+    scaled = isinstance(theta, ScaledPowerLaw), isinstance(w, ScaledPowerLaw)
+    return Pace(clocks, tabulate(theta), tabulate(w), *scaled, memory, np.zeros(n_streams))
 
 
 def unscaled(steps: dict[str, PowerLaw], pace: Pace) -> dict[str, PowerLaw]:
@@ -49,6 +52,7 @@ def make_traces(encoding: Encoding, n_streams: int, lam: float) -> Any:
 
 def arrays(rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> Arrays:
     found = {"units": encoding.units} | {f"clock.{name}": pace.clocks[name] for name in CLOCK.names or ()}
+    found["clock.weights"] = pace.weights
     for prefix, struct in (("rule", rule), (type(traces).__name__, traces)):
         fields = struct._asdict().items()
         found |= {f"{prefix}.{name}": field for name, field in fields if isinstance(field, np.ndarray)}
@@ -57,7 +61,7 @@ def arrays(rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> Arrays:
 
 def restore(stored: Arrays, rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> None:
     """What belongs to a stream is dropped if the streams have changed, since they start afresh."""
-    per_stream = {f"rule.{name}" for name in getattr(rule, "_per_stream", tuple)()}
+    per_stream = {f"rule.{name}" for name in getattr(rule, "_per_stream", tuple)()} | {"clock.weights"}
     known_maxima = pace.clocks.copy()
     for name, target in arrays(rule, pace, traces, encoding).items():
         optional = name in per_stream or name.startswith(type(traces).__name__)

@@ -24,7 +24,7 @@ class LinearControlCore(ControlCore):
         if theta0 is not None:
             shape = (self.actions.size, encoding.n_features)
             theta[:, : shape[1]] = validation.finite("theta0", theta0, shape) / encoding.units
-        pace = linear.make_pace(steps, encoding.norms.max(), 1.0)
+        pace = linear.make_pace(steps, encoding.norms.max(), 1.0, memory=0.0, n_streams=0)
         parts = (encoding.rows, encoding.norms, self.table, pace)
         self.learner = rule(theta, w, *parts, self.gamma, self.epsilon)
 

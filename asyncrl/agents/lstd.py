@@ -15,7 +15,6 @@ from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.exact.fixed_point import MAX_FEATURES
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
-from asyncrl.schedules import PowerLaw
 
 
 @compiled
@@ -41,6 +40,7 @@ class LSTD(PredictionAgent):
     """The most accurate for its data, for up to 5,000 features. See PredictionAgent."""
 
     likely_cause = "products of importance weights have overflowed the traces: lower lam"
+    step_names = ()
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> LSTDRule:
         if len(theta) > MAX_FEATURES:
@@ -49,6 +49,3 @@ class LSTD(PredictionAgent):
                 f"GiB of memory; the limit is {MAX_FEATURES:,} features, so use TDC"
             )
         return LSTDRule(theta, self.core.encoding.zeros(len(theta)), w)
-
-    def default_steps(self) -> dict[str, PowerLaw]:
-        return {}

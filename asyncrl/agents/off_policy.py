@@ -46,8 +46,13 @@ class Pace(NamedTuple):
     w_steps: StepSizes
     scales_theta: bool
     scales_w: bool
+    memory: float  # how much of the last step's weight a trace carries over
+    weights: np.ndarray  # each stream's ρ, compounded as in its trace
 
-    def tick(self, norm: float, rho: float) -> tuple[float, float]:
+    def tick(self, norm: float, rho: float, step: Transition) -> tuple[float, float]:
+        if self.memory:
+            rho *= 1.0 if step.first else 1.0 + self.memory * self.weights[step.stream]
+            self.weights[step.stream] = rho
         clock = self.clocks[0]
         clock.n += 1
         if norm > clock.max_norm or rho > clock.max_rho:
@@ -85,7 +90,8 @@ class OffPolicy(NamedTuple):
         row, theta = self.table[state], self.rule.theta
         row.visits[action] += 1
         rho = row.target[action] / (step.behavior_prob or row.behavior[action])
-        alpha, beta = self.pace.tick(max(self.norms[state], self.norms[np.uint64(step.next_state)]), rho)
+        norm = max(self.norms[state], self.norms[np.uint64(step.next_state)])
+        alpha, beta = self.pace.tick(norm, rho, step)
         phi, next_phi = self.features.vector(step.state), self.features.vector(step.next_state)
         discount = 0.0 if step.terminated else self.gamma
         delta = step.reward + discount * next_phi.dot(theta) - phi.dot(theta)

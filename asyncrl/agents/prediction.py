@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.agents import given_policy
+from asyncrl.agents import default_steps, given_policy
 from asyncrl.agents.base import Agent
 from asyncrl.agents.prediction_core import PredictionCore
 from asyncrl.files import PathLike
@@ -33,6 +33,7 @@ class PredictionAgent(Agent, abc.ABC):
 
     core: PredictionCore
     likely_cause = "the step sizes are too large for these features and importance weights"
+    step_names: tuple[str, ...] = ("theta_step", "w_step")
     is_emphatic = False
 
     def __init__(
@@ -55,14 +56,14 @@ class PredictionAgent(Agent, abc.ABC):
         self.core = core = PredictionCore(env, gamma, seed)
         core.lam = validation.number("lam", lam, 0, 1)
         core.likely_cause, core.emphatic = self.likely_cause, self.is_emphatic
-        given, defaults = {"theta_step": theta_step, "w_step": w_step}, self.default_steps()
-        for name in given.keys() - defaults.keys():
-            if given[name] is not None:
+        given = {"theta_step": theta_step, "w_step": w_step}
+        for name in given.keys() - self.step_names:
+            if given.pop(name) is not None:
                 raise TypeError(f"{type(self).__name__} has no {name}")
-        core.steps = {name: as_schedule(name, given[name], step) for name, step in defaults.items()}
-        scaled = [isinstance(step, ScaledPowerLaw) for step in core.steps.values()]
-        core.set_features(features, balance=all(scaled))
+        core.set_features(features, balance=default_steps.are_scaled(given))
         core.set_policies(target_policy, behavior_policy)
+        defaults = self.default_steps() if None in given.values() else {}
+        core.steps = {name: as_schedule(name, step, defaults.get(name)) for name, step in given.items()}
         core.build(self.make_rule(core.encoding.zeros(), core.encoding.zeros()), theta0)
         super().__init__(core, tensorboard_log, engine, verbose, device)
 
@@ -71,17 +72,13 @@ class PredictionAgent(Agent, abc.ABC):
         """A compiled NamedTuple with a field `theta` and a method `update(sample)`."""
 
     def default_steps(self) -> dict[str, PowerLaw]:
-        """The schedules that the rule uses. θ's slowest mode decays like (1 − γ)²."""
-        size, horizon = 0.2 * self.trace_damping, self.core.effective_horizon
-        return {
-            "theta_step": ScaledPowerLaw(size, 0.9, 1000 * horizon**2),
-            "w_step": ScaledPowerLaw(size, 0.6, 1e4),
-        }
+        """A schedule for each of `step_names`."""
+        slow = self.default_theta_step(power=2)
+        return {"theta_step": slow, "w_step": default_steps.w_step(slow)}
 
-    @property
-    def trace_damping(self) -> float:
-        """One over the number of steps that a trace remembers."""
-        return max(1 - self.gamma * self.lam, 0.01)
+    def default_theta_step(self, power: int) -> ScaledPowerLaw:
+        problem = (self.core.encoding, self.core.effective_horizon, self.core.max_rho)
+        return default_steps.theta_step(*problem, power)
 
     @property
     def theta(self) -> np.ndarray:

@@ -70,8 +70,9 @@ class PredictionCore(Core):
         self.theta0 = validation.finite("theta0", 0 if theta0 is None else theta0, encoding.units.shape)
         self.theta0 = self.theta0.copy()
         rule.theta[: encoding.n_features] = self.theta0 / encoding.units
-        ratios = self.target / np.where(self.behavior > 0, self.behavior, 1)
-        pace = linear.make_pace(self.steps, encoding.norms.max(), max(1, ratios.max()))
+        memory = self.gamma * (1.0 if self.emphatic else self.lam)
+        maxima = encoding.norms.max(), self.max_rho
+        pace = linear.make_pace(self.steps, *maxima, memory, self.world.n_envs)
         traces = linear.make_traces(encoding, self.world.n_envs, self.lam)
         parts = (encoding.rows, encoding.norms, self.table, traces, pace)
         self.learner = OffPolicy(rule, *parts, self.gamma, self.lam, acts_on_target=False)
@@ -79,6 +80,11 @@ class PredictionCore(Core):
     @cached_property
     def time_limit(self) -> int | None:
         return self.world.horizon(self.behavior)
+
+    @property
+    def max_rho(self) -> float:
+        """The largest importance weight in the policies' tables."""
+        return max(1.0, (self.target / np.where(self.behavior > 0, self.behavior, 1)).max())
 
     @property
     def n_parameters(self) -> int:

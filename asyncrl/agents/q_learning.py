@@ -31,7 +31,7 @@ class QLearning(ControlAgent):
     """The usual baseline for control. Its arguments are ActorCritic's, without the actor's."""
 
     rule: Any = QLearningRule
-    default_epsilon = 0.5
+    default_epsilon = 0.6
     values_its_exploration = False
 
     def __init__(
@@ -48,7 +48,7 @@ class QLearning(ControlAgent):
         device: Any = "auto",
     ) -> None:
         core = ControlCore(env, gamma, seed, self.default_epsilon if epsilon is None else epsilon)
-        step = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, core.effective_horizon))
+        step = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, core.default_offset))
         core.steps = {"critic_step": (step, "pair")}
         core.softness = core.epsilon * self.values_its_exploration
         core.build(self.rule(tabulate(step)), Q0)

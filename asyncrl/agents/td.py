@@ -13,7 +13,7 @@ import numpy as np
 from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled
-from asyncrl.schedules import PowerLaw, ScaledPowerLaw
+from asyncrl.schedules import PowerLaw
 
 
 @compiled
@@ -28,10 +28,10 @@ class TD(PredictionAgent):
     """The simplest linear learner, which can diverge off-policy. See PredictionAgent."""
 
     likely_cause = "off-policy TD is unstable with these features (use TDC), or the step is too large"
+    step_names = ("theta_step",)
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRule:
         return TDRule(theta)
 
     def default_steps(self) -> dict[str, PowerLaw]:
-        offset = 1000 * self.core.effective_horizon
-        return {"theta_step": ScaledPowerLaw(0.2 * self.trace_damping, 0.9, offset)}
+        return {"theta_step": self.default_theta_step(power=1)}

@@ -17,7 +17,7 @@ from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.vectors import add
-from asyncrl.schedules import PowerLaw, ScaledPowerLaw
+from asyncrl.schedules import PowerLaw
 
 
 @compiled
@@ -58,7 +58,7 @@ class TDRC(PredictionAgent):
         return TDRCRule(theta, w, np.ones(1), self.beta)
 
     def default_steps(self) -> dict[str, PowerLaw]:
-        step = ScaledPowerLaw(0.2 * self.trace_damping, 0.9, 1000 * self.core.effective_horizon)
+        step = self.default_theta_step(power=1)
         return {"theta_step": step, "w_step": step}
 
     def _arguments(self) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from asyncrl.mdp.transitions import Transitions, check_size
 
 MOVES = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}  # FrozenLake's order
 _DEFAULT_MAP = """
-    S..#....
-    .#.#.##.
-    .#...H..
-    .###.#H.
-    .....#.G
+    ........
+    .#.##.#.
+    .#....#.
+    S......G
+    ..HHHH..
 """
 _COLOURS = {"#": (60, 60, 70), "G": (90, 180, 110), "H": (215, 95, 85), "S": (205, 220, 245)}
 _FLOOR, _OTHER, _AGENT = (245, 245, 240), (240, 210, 120), (40, 90, 200)
