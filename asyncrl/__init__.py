@@ -1,6 +1,6 @@
 """Reinforcement learners that provably converge, compiled, for Gymnasium."""
 
-from asyncrl import envs, exact, features
+from asyncrl import diagnostics, envs, exact, features, sa
 from asyncrl.agents import (
     GTD2,
     LSTD,
@@ -13,8 +13,47 @@ from asyncrl.agents import (
     ExpectedSarsa,
     GreedyGQ,
     QLearning,
+    load,
 )
+from asyncrl.assumptions import AssumptionWarning
+from asyncrl.diagnostics import check
+from asyncrl.evaluation import CoverageWarning, evaluate, record
+from asyncrl.experiments import SweepResult, plots, sweep
 from asyncrl.logging import read_log
 from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw
 from asyncrl.trajectory import Trajectory
+
+__version__ = "0.1.0"
+__all__ = [
+    "GTD2",
+    "LSTD",
+    "TD",
+    "TDC",
+    "TDRC",
+    "ActorCritic",
+    "AssumptionWarning",
+    "CoverageWarning",
+    "DivergenceError",
+    "EmphaticTD",
+    "ExpectedSarsa",
+    "FiniteMDP",
+    "GreedyGQ",
+    "PowerLaw",
+    "QLearning",
+    "ScaledPowerLaw",
+    "SweepResult",
+    "Trajectory",
+    "check",
+    "diagnostics",
+    "envs",
+    "evaluate",
+    "exact",
+    "features",
+    "load",
+    "plots",
+    "read_log",
+    "record",
+    "sa",
+    "sweep",
+]

@@ -32,7 +32,10 @@ def aggregation(n_states: int, groups: Any) -> Any:
 
 def random(n_states: int, n_features: int, seed: Any = 0, constant: bool = True) -> np.ndarray:
     """Features uniform on [0, 1]; with `constant`, the first is 1 everywhere."""
-    shape = (validation.count("n_states", n_states, 1), validation.count("n_features", n_features, 1))
+    shape = (
+        validation.count("n_states", n_states, 1),
+        validation.count("n_features", n_features, 1),
+    )
     validation.fits_in_memory(f"features of shape {shape}", 8 * shape[0] * shape[1])
     matrix = np.random.default_rng(seed).random(shape)
     if constant:
@@ -65,7 +68,9 @@ class BoxFeatures(abc.ABC):
     def _in_unit_cube(self, observations: Any) -> np.ndarray:
         points = np.reshape(observations, (len(observations), -1))
         if points.shape[1] != len(self._low):
-            raise ValueError(f"expected {len(self._low)} numbers per observation, not {points.shape[1]}")
+            raise ValueError(
+                f"expected {len(self._low)} numbers per observation, not {points.shape[1]}"
+            )
         return np.minimum(np.maximum((points - self._low) / self._extent, 0.0), 1.0)
 
     def _set_size(self, n_features: int) -> None:
@@ -117,7 +122,10 @@ class RandomFourier(BoxFeatures):
     ) -> None:
         super().__init__(space)
         self._set_size(validation.count("n_features", n_features, low=1))
-        generator, spread = np.random.default_rng(seed), 1 / validation.positive("bandwidth", bandwidth)
+        generator, spread = (
+            np.random.default_rng(seed),
+            1 / validation.positive("bandwidth", bandwidth),
+        )
         self._frequencies = generator.normal(0, spread, (len(self._low), self.n_features))
         self._phases = generator.uniform(0, 2 * np.pi, self.n_features)
 
@@ -165,4 +173,6 @@ def dense(matrix: Any) -> np.ndarray:
 
 def _binary(active: np.ndarray, n_features: int) -> Any:
     offsets = np.arange(len(active) + 1) * active.shape[1]
-    return sparse.csr_array((np.ones(active.size), active.ravel(), offsets), (len(active), n_features))
+    return sparse.csr_array(
+        (np.ones(active.size), active.ravel(), offsets), (len(active), n_features)
+    )

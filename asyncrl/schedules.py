@@ -10,6 +10,8 @@ from asyncrl import validation
 from asyncrl.jit import compiled
 from asyncrl.jit.primitives import multiply_add
 
+_SUMMED = 1000
+
 
 @dataclass(frozen=True)
 class PowerLaw:
@@ -26,14 +28,26 @@ class PowerLaw:
     offset: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, low, high in (("initial", 0, np.inf), ("exponent", 0, 10), ("offset", 1e-9, 1e30)):
+        for name, low, high in (
+            ("initial", 0, np.inf),
+            ("exponent", 0, 10),
+            ("offset", 1e-9, 1e30),
+        ):
             checked = validation.number(f"a step's {name}", getattr(self, name), low, high)
             object.__setattr__(self, name, checked)
 
     def __call__(self, n: Any) -> Any:
-        if np.any(np.less(n, 1)):
+        if n < 1 if np.isscalar(n) else np.any(np.less(n, 1)):
             raise ValueError("a schedule counts updates from n = 1")
-        return self.initial * (self.offset / (self.offset + (n - 1))) ** self.exponent
+        return self.initial * (self.offset / (self.offset + np.subtract(n, 1))) ** self.exponent
+
+    def total(self, n: Any) -> Any:
+        """The sum of the first n steps: term by term up to 1,000, and by an integral beyond."""
+        head = np.concatenate([[0.0], np.cumsum(self(np.arange(1, _SUMMED + 1)))])
+        edge = self.offset + _SUMMED - 0.5
+        growth, power = np.log1p(np.maximum(np.subtract(n, _SUMMED), 0) / edge), 1 - self.exponent
+        tail = self(_SUMMED + 0.5) * edge * (np.expm1(power * growth) / power if power else growth)
+        return head[np.minimum(n, _SUMMED).astype(np.int64)] + tail
 
     def __str__(self) -> str:
         if self.exponent == 0:

@@ -55,7 +55,10 @@ def why_table_is_wrong(env: Any) -> str | None:
     """What makes stepping `env` differ from the table inside it, if anything visibly does."""
     *wrappers, core = layers(env)
     for wrapper in wrappers:
-        if class_name(type(wrapper)) not in _OBSERVERS and type(wrapper).step is not gym.Wrapper.step:
+        if (
+            class_name(type(wrapper)) not in _OBSERVERS
+            and type(wrapper).step is not gym.Wrapper.step
+        ):
             return f"the {type(wrapper).__name__} wrapper may change what a step returns"
     for layer in (*wrappers, core):
         if "step" in vars(layer) or "reset" in vars(layer):

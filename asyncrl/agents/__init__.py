@@ -1,5 +1,7 @@
 """The learners. Each one's file states its rule, its source, and when it converges."""
 
+from typing import Any
+
 from asyncrl.agents.actor_critic import ActorCritic
 from asyncrl.agents.base import Agent
 from asyncrl.agents.control import ControlAgent
@@ -16,6 +18,7 @@ from asyncrl.agents.q_learning import QLearning
 from asyncrl.agents.td import TD
 from asyncrl.agents.tdc import TDC
 from asyncrl.agents.tdrc import TDRC
+from asyncrl.files import PathLike, archive
 
 LEARNERS: dict[str, type[Agent]] = {
     "actor-critic": ActorCritic,
@@ -29,6 +32,16 @@ LEARNERS: dict[str, type[Agent]] = {
     "emphatic-td": EmphaticTD,
     "lstd": LSTD,
 }
+
+
+def load(path: PathLike, env: Any = None, **overrides: Any) -> Agent:
+    """Load a checkpoint of whichever built-in learner it holds."""
+    name = archive.read(path, "checkpoint")[0].get("class")
+    for learner in LEARNERS.values():
+        if learner.__name__ == name:
+            return learner.load(path, env, **overrides)
+    raise ValueError(f"{path} holds a {name}, which is not built in: use that class's own load")
+
 
 __all__ = [
     "GTD2",
@@ -48,4 +61,5 @@ __all__ = [
     "QLearning",
     "Sample",
     "Visit",
+    "load",
 ]

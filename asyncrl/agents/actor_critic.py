@@ -46,6 +46,9 @@ class ActorCritic(ControlAgent):
         device: accepted for Stable-Baselines3's sake; everything runs on the CPU.
     """
 
+    timescales = ("actor_step", "critic_step")
+    needs_square_summable = False
+
     def __init__(
         self,
         env: Any,
@@ -67,7 +70,7 @@ class ActorCritic(ControlAgent):
         actor = as_schedule("actor_step", actor_step, PowerLaw(0.5, 0.9, offset))
         if actor.initial > 1:
             raise ValueError(f"actor_step must be at most 1, or π would leave the simplex: {actor}")
-        core.steps = {"critic_step": (critic, "pair"), "actor_step": (actor, "state")}
+        core.steps = {"critic_step": critic, "actor_step": actor}
         core.keeps_own_policy = True
         core.build(ActorCriticRule(tabulate(critic), tabulate(actor)), Q0, pi0)
         super().__init__(core, tensorboard_log, engine, verbose, device)

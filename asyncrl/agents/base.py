@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import copy
+import inspect
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -12,12 +13,13 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from asyncrl import policies, validation
+from asyncrl import assumptions, policies, validation
 from asyncrl.agents import checkpoint
 from asyncrl.agents.core import Arrays, Core, DivergenceError
 from asyncrl.agents.reporter import Reporter
 from asyncrl.agents.sb3_model import SB3Model
 from asyncrl.agents.session import FIRST_CHUNK, Hooks, Session
+from asyncrl.assumptions import Finding
 from asyncrl.exact import NotConvergedError
 from asyncrl.files import PathLike, archive
 from asyncrl.loops import kernels
@@ -26,6 +28,7 @@ from asyncrl.loops.simulated import Simulator
 from asyncrl.loops.stepped import Stepper, refuse_reward
 from asyncrl.loops.vectorised import VectorStepper
 from asyncrl.loops.world import World
+from asyncrl.schedules import PowerLaw
 from asyncrl.trajectory import Trajectory
 from asyncrl.trajectory.log import LEAST_PROBABILITY
 from asyncrl.validation import MAX_MAGNITUDE
@@ -37,6 +40,9 @@ _UNFLUSHED: set["Agent"] = set()  # agents whose last steps are not in their log
 
 class Agent(SB3Model):
     """Learns from one running trajectory: its own (`learn`), yours (`update`) or a log."""
+
+    timescales: tuple[str, str] | None = None  # the slow and the fast step, if they must differ
+    needs_square_summable = True
 
     def __new__(cls: type[Self], *arguments: Any, **keywords: Any) -> Self:
         leading = arguments[0] if arguments else keywords.get("policy")
@@ -63,6 +69,7 @@ class Agent(SB3Model):
         self._chunks: dict[str, int] = {}
         self._unchecked, self._rate = 0, math.nan
         self._until_point = 0 if root else math.inf
+        assumptions.warn_of(self.assumptions())
 
     def learn(
         self: Self,
@@ -212,22 +219,63 @@ class Agent(SB3Model):
     def summary(self) -> str:
         """The steps taken, and whether the run has converged where that can be known."""
         rate = "" if math.isnan(self._rate) else f" at {self._rate:,.0f} a second"
+        return f"{type(self).__name__}: {self.num_timesteps:,} steps{rate}\n{self.verdict()[1]}"
+
+    def verdict(self) -> tuple[bool | None, str]:
+        """Whether the run has converged, or None if that cannot be known, and why in words."""
+        self._check_finite()
         try:
             converged, figures = self.core.judge()
-            verdict = f"{'converged' if converged else 'NOT converged'}: {figures}"
         except (ValueError, NotConvergedError) as error:
-            verdict = f"convergence unknown: {error}"
-        return f"{type(self).__name__}: {self.num_timesteps:,} steps{rate}\n{verdict}"
+            return None, f"convergence unknown: {error}"
+        return bool(converged), f"{'converged' if converged else 'NOT converged'}: {figures}"
+
+    def assumptions(self) -> list[Finding]:
+        """The conditions for convergence that need no model. `asyncrl.check` adds the rest."""
+        steps = self.effective_steps
+        found = [assumptions.step_size(*step, self.needs_square_summable) for step in steps.items()]
+        if self.timescales:
+            slow, fast = ((name, steps[name]) for name in self.timescales)
+            found.append(assumptions.timescales(slow, fast))
+        return found
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to make this agent again. Subclasses add theirs."""
+        return {"gamma": self.gamma, "seed": self.core.seed, **self.core.steps}
+
+    def functions(self) -> dict[str, Any]:
+        """The `arguments` that a checkpoint cannot hold, and that `load` needs again."""
+        return {k: v for k, v in self.arguments().items() if not checkpoint.can_store(v)}
+
+    @classmethod
+    def argument_names(cls) -> set[str]:
+        constructors = (
+            vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)
+        )
+        names = {name for init in constructors for name in inspect.signature(init).parameters}
+        return names - {"self", "core", "env", "arguments", "keywords"}
 
     def hyperparameters(self) -> dict[str, Any]:
         """The scalar settings, as TensorBoard's hparams view shows them."""
-        settings = self._arguments().items()
-        plain = {k: v for k, v in settings if v is not None and (k.endswith("_step") or np.isscalar(v))}
+        settings = self.arguments().items()
+        plain = {
+            k: v for k, v in settings if v is not None and (k.endswith("_step") or np.isscalar(v))
+        }
         return {"algorithm": type(self).__name__, "env": self.core.world.name} | plain
 
     @property
     def gamma(self) -> float:
         return self.core.gamma
+
+    @property
+    def step_sizes(self) -> dict[str, PowerLaw]:
+        """Each schedule, by the name of its argument."""
+        return dict(self.core.steps)
+
+    @property
+    def effective_steps(self) -> dict[str, PowerLaw]:
+        """`step_sizes` as they act, with any scaling by the features and weights applied."""
+        return self.core.effective_steps()
 
     @property
     def num_timesteps(self) -> int:
@@ -255,13 +303,8 @@ class Agent(SB3Model):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy goes through the checkpoint format, and logs to a run of its own."""
         header, arrays = self._pack()
-        functions = checkpoint.stored_arguments(header, arrays)[1]
-        overrides = {name: self._arguments()[name] for name in functions}
-        return self._unpack, ("the copy", header | {"log_dir": None}, arrays, self.env, overrides)
-
-    def _arguments(self) -> dict[str, Any]:
-        """What the constructor needs to make this agent again. Subclasses add theirs."""
-        return {"gamma": self.gamma, "seed": self.core.seed}
+        state = (header | {"log_dir": None}, arrays)
+        return self._unpack, ("the copy", *state, self.env, self.functions())
 
     def _parameters(self) -> Arrays:
         parameters = self.core.parameters()
@@ -305,7 +348,9 @@ class Agent(SB3Model):
         self, driver: Any, width: int, n_steps: int, hooks: Hooks, bar: bool, interval: int | None
     ) -> None:
         kind, before, began = type(driver).__name__, self.num_timesteps, time.perf_counter()
-        session = Session(self, self._reporter, hooks, driver, width, self._chunks.get(kind, FIRST_CHUNK))
+        session = Session(
+            self, self._reporter, hooks, driver, width, self._chunks.get(kind, FIRST_CHUNK)
+        )
         try:
             session.run(n_steps, interval, bar, self._diverged)
         finally:
@@ -360,12 +405,15 @@ class Agent(SB3Model):
 
     def _pack(self) -> tuple[dict[str, Any], Arrays]:
         running = {"tensorboard_log": self._reporter.root, "engine": self._wanted_engine}
-        header, arrays = checkpoint.pack(self.core, self._arguments() | running | {"verbose": self.verbose})
+        header, arrays = checkpoint.pack(
+            self.core, self.arguments() | running | {"verbose": self.verbose}
+        )
         folder = self._reporter.folder
         return header | {
             "class": type(self).__name__,
             "source": self._source,
             "log_dir": folder and folder.name,
+            "log_token": self._reporter.token(),
             "predict_generator": self._random.bit_generator.state,
         }, arrays
 
@@ -378,7 +426,9 @@ class Agent(SB3Model):
                 raise ValueError(f"it holds a {header['class']}, not a {cls.__name__}")
             arguments, functions = checkpoint.stored_arguments(header, arrays)
             if missing := [name for name in functions if name not in overrides]:
-                raise ValueError(f"functions are not saved, so pass {' and '.join(missing)} to load")
+                raise ValueError(
+                    f"functions are not saved, so pass {' and '.join(missing)} to load"
+                )
             if env is None:
                 env, arguments["engine"] = checkpoint.stored_spaces(header, arrays), "auto"
             checkpoint.check_spaces(header, world := World(env))
@@ -389,8 +439,8 @@ class Agent(SB3Model):
             checkpoint.restore(agent.core, arrays)
             agent._source = header["source"]
             agent._random.bit_generator.state = header["predict_generator"]
-            if header["log_dir"] and arguments["tensorboard_log"]:
-                agent._reporter.resume(Path(arguments["tensorboard_log"]), header["log_dir"])
+            if header["log_dir"]:
+                agent._reporter.resume(header["log_dir"], header["log_token"])
         if overrides.get("seed") not in (None, arguments["seed"]):
             agent.core.run.tally["seed"] = agent.core.seeds[0]
             del agent._random

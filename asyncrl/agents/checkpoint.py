@@ -30,6 +30,12 @@ def pack(core: Core, arguments: dict[str, Any]) -> tuple[dict[str, Any], Arrays]
     return header, arrays
 
 
+def can_store(value: Any) -> bool:
+    return sparse.issparse(value) or isinstance(
+        value, PowerLaw | np.ndarray | int | float | str | None
+    )
+
+
 def stored_arguments(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], list[str]]:
     """The constructor's arguments, and the names of those that were functions."""
     stored = header["arguments"]
@@ -77,7 +83,9 @@ def resume_stream(core: Core, last_observation: np.ndarray | None) -> None:
 
 def _run_arrays(core: Core) -> Arrays:
     parts = core.run._asdict().items()
-    return {f"{part}.{name}": records[name] for part, records in parts for name in records.dtype.names}
+    return {
+        f"{part}.{name}": records[name] for part, records in parts for name in records.dtype.names
+    }
 
 
 def _encode(name: str, value: Any, arrays: Arrays) -> Any:
@@ -91,7 +99,7 @@ def _encode(name: str, value: Any, arrays: Arrays) -> Any:
         return {"array": True}
     if isinstance(value, Path):
         return str(value)
-    return value if isinstance(value, int | float | str | None) else {"function": True}
+    return value if can_store(value) else {"function": True}
 
 
 def _decode(name: str, value: Any, arrays: Arrays) -> Any:

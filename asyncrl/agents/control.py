@@ -6,6 +6,7 @@ import numpy as np
 
 from asyncrl.agents.base import Agent
 from asyncrl.agents.control_core import ControlCore
+from asyncrl.assumptions import Finding
 
 
 class ControlAgent(Agent):
@@ -27,15 +28,17 @@ class ControlAgent(Agent):
     def epsilon(self) -> float:
         return self.core.epsilon
 
-    @property
-    def step_sizes(self) -> dict[str, Any]:
-        """Each schedule, by the name of its argument."""
-        return {name: schedule for name, (schedule, _) in self.core.steps.items()}
+    def assumptions(self) -> list[Finding]:
+        figure = f"epsilon is {self.epsilon:g}, and must be positive"
+        return [
+            *super().assumptions(),
+            Finding("exploration", self.epsilon > 0, figure, "raise epsilon"),
+        ]
 
     def _table(self, name: str) -> np.ndarray:
         if not self.core.is_finite:
             raise ValueError("a Box has no table of states: use agent.value_of(observations)")
         return self._parameters()[name]
 
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"epsilon": self.epsilon} | self.step_sizes
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"epsilon": self.epsilon}

@@ -11,7 +11,6 @@ from asyncrl.jit import Records, aligned_zeros, compiled, rows
 from asyncrl.jit.lanes import padded
 from asyncrl.loops.kernels import Transition
 from asyncrl.mdp import FiniteMDP
-from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering, is_finite
 
 _FIELDS = ("Q", "pi", "uniform", "visits")
@@ -46,20 +45,19 @@ class Tabular(NamedTuple):
         action, discount = np.uint64(step.action), 0.0 if step.terminated else self.gamma
         clocks = rows.total(here.visits) + 1, here.visits[action] + 1
         here.visits[action] += 1
-        visit = Visit(here, there, action, step.reward, discount, self.epsilon, clocks[0], clocks[1])
+        visit = Visit(
+            here, there, action, step.reward, discount, self.epsilon, clocks[0], clocks[1]
+        )
         return self.rule.update(visit)
 
 
 class ControlCore(Core):
-    """`steps` maps each schedule's argument name to it and to its clock, "pair" or "state"."""
-
     softness = 0.0  # the exploration that the learned values include
     keeps_own_policy = False  # otherwise π is always greedy in Q
 
     def __init__(self, env: Any, gamma: float | None, seed: int | None, epsilon: float) -> None:
         super().__init__(env, gamma, seed)
         self.epsilon = validation.number("epsilon", epsilon, 0, 1)
-        self.steps: dict[str, tuple[PowerLaw, str]] = {}
 
     @property
     def default_offset(self) -> float:
@@ -78,7 +76,9 @@ class ControlCore(Core):
         if Q0 is not None:
             Q0 = validation.floats("Q0", Q0)
             Q0 = np.where(self.legal, Q0, 0.0) if Q0.shape == self.legal.shape else Q0
-            self.column("Q")[:] = np.where(self.legal, validation.finite("Q0", Q0, self.legal.shape), 0)
+            self.column("Q")[:] = np.where(
+                self.legal, validation.finite("Q0", Q0, self.legal.shape), 0
+            )
             if self.mdp is not None:
                 self.column("Q")[self.mdp.terminal] = 0
             self.apply_masks(EVERYWHERE)
@@ -89,7 +89,9 @@ class ControlCore(Core):
 
     def make_table(self, n_rows: int) -> None:
         # A state's numbers lie together, so a step on a large model waits for memory once.
-        row = np.dtype([(name, np.float64, padded(self.actions.size)) for name in _FIELDS], align=True)
+        row = np.dtype(
+            [(name, np.float64, padded(self.actions.size)) for name in _FIELDS], align=True
+        )
         validation.fits_in_memory(f"a table of {n_rows:,} states", n_rows * row.itemsize)
         self.table = aligned_zeros((n_rows,), row)
         self._columns = {name: self.table[name][:, : self.actions.size] for name in _FIELDS}
@@ -128,10 +130,12 @@ class ControlCore(Core):
 
     def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
         """Each clock is local, so this is the mean over the pairs or states seen so far."""
-        clocks = {"pair": visits, "state": visits.sum(axis=1)}
+        clocks = {
+            name: visits.sum(axis=1) if name == "actor_step" else visits for name in self.steps
+        }
         return {
-            name: float(np.mean(schedule(clocks[clock][clocks[clock] > 0] if visits.any() else 1)))
-            for name, (schedule, clock) in self.steps.items()
+            name: float(np.mean(self.steps[name](clock[clock > 0] if clock.any() else 1)))
+            for name, clock in clocks.items()
         }
 
     def greedy_learner(self) -> Any:
@@ -170,7 +174,10 @@ class ControlCore(Core):
 
     def restore_legal(self, stored: np.ndarray) -> None:
         self.legal[:] = self.checked_masks(np.arange(len(self.legal)), stored)[1]
-        self.column("uniform")[:], self.is_masked = policies.uniform(self.legal), not self.legal.all()
+        self.column("uniform")[:], self.is_masked = (
+            policies.uniform(self.legal),
+            not self.legal.all(),
+        )
 
     def _values(self, parameters: Arrays, states: Any) -> np.ndarray:
         pi = parameters["pi"]

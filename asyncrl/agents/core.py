@@ -11,6 +11,7 @@ from asyncrl import validation
 from asyncrl.loops.kernels import EPISODES_KEPT, Run
 from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
+from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
 Arrays = dict[str, np.ndarray]
@@ -28,6 +29,7 @@ class Core(abc.ABC):
     observations: Any  # a Numbering, or RecentObservations
     legal: np.ndarray
     table: np.ndarray
+    steps: dict[str, PowerLaw]
     likely_cause = "the step sizes are too large"
 
     def __init__(self, env: Any, gamma: float | None, seed: int | None) -> None:
@@ -96,7 +98,9 @@ class Core(abc.ABC):
     ) -> None:
         """`check_choices` under one transition's masks, which are kept only if all is well."""
         given = [(next_state, next_mask), (state, mask)]
-        new = [self.checked_masks(s, m) for s, m in given if m is not None and not self.has_mask(s, m)]
+        new = [
+            self.checked_masks(s, m) for s, m in given if m is not None and not self.has_mask(s, m)
+        ]
         known = self.legal[state].copy()
         try:
             for states, masks in new:
@@ -107,6 +111,14 @@ class Core(abc.ABC):
             self.legal[state] = known
         for states, masks in new:
             self.restrict(states, masks)
+
+    def effective_steps(self) -> dict[str, PowerLaw]:
+        return dict(self.steps)
+
+    def error_curves(self, history: list[Arrays]) -> Arrays:
+        """`errors` of each snapshot."""
+        errors = [self.errors(parameters) for parameters in history]
+        return {name: np.array([point[name] for point in errors]) for name in errors[0]}
 
     def is_healthy(self) -> bool:
         return all(np.isfinite(array).all() for array in self.arrays().values())

@@ -24,9 +24,7 @@ def are_scaled(given: dict[str, Any]) -> bool:
     return all(isinstance(step, ScaledPowerLaw | None) for step in given.values())
 
 
-def theta_step(
-    encoding: Encoding, horizon: float, max_rho: float, power: int
-) -> ScaledPowerLaw:
+def theta_step(encoding: Encoding, horizon: float, max_rho: float, power: int) -> ScaledPowerLaw:
     """`power` is 1 for TD and 2 for gradient methods."""
     needed = _TIME_CONSTANTS * max_rho * _settling_time(encoding, horizon, power)
     size = float(np.clip(needed / 2e6, 0.2, 0.6))

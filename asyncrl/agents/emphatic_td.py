@@ -43,3 +43,6 @@ class EmphaticTD(PredictionAgent):
 
     def default_steps(self) -> dict[str, PowerLaw]:
         return {"theta_step": self.default_theta_step(power=1)}
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        return np.eye(len(A))

@@ -79,7 +79,9 @@ class Encoding:
             sizes = feature_maps.dense(abs(matrix).max(axis=0)).ravel()
             ratios = np.divide(sizes.max(), sizes, out=np.ones(len(sizes)), where=sizes > 0)
             # Beyond 10^12, a column is more likely rounding error than a feature.
-            self.units = np.where((ratios > 4.5) & (ratios < 1e12), 2.0 ** np.log2(ratios).round(), 1)
+            self.units = np.where(
+                (ratios > 4.5) & (ratios < 1e12), 2.0 ** np.log2(ratios).round(), 1
+            )
         if not sparse.issparse(matrix) and 32 * np.count_nonzero(matrix) <= matrix.size:
             matrix = sparse.csr_array(matrix)
         if sparse.issparse(matrix):
@@ -131,5 +133,8 @@ class Encoding:
             counts, begins = np.diff(matrix.indptr), self.rows.spans[rows, 0]
             slots = np.arange(matrix.nnz) + np.repeat(begins - matrix.indptr[:-1], counts)
             self.rows.indices[slots], self.rows.values[slots] = matrix.indices, matrix.data
-            self.rows.spans[rows, 1], self.norms[rows] = begins + counts, matrix.power(2).sum(axis=1)
+            self.rows.spans[rows, 1], self.norms[rows] = (
+                begins + counts,
+                matrix.power(2).sum(axis=1),
+            )
         self._describe(rows, observations)

@@ -47,7 +47,9 @@ def as_table(
         policy = np.concatenate([function(states.elements(block)) for block in blocks])
     elif callable(policy):
         needed = ~np.broadcast_to(ignored, states.size)
-        observations = [obs for obs, keep in zip(states.all_elements(), needed, strict=True) if keep]
+        observations = [
+            obs for obs, keep in zip(states.all_elements(), needed, strict=True) if keep
+        ]
         rows = policies.tabulate(name, policy, observations, actions)
         policy = np.zeros(legal.shape)
         policy[needed] = rows

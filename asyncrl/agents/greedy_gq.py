@@ -43,7 +43,10 @@ class GreedyGQRule(NamedTuple):
         s, a, theta, w = step.state, step.action, self.theta, self.w
         phi, next_phi = self.features.vector(s), self.features.vector(step.next_state)
         alpha, beta = self.pace.tick(max(self.norms[s], self.norms[step.next_state]), 1.0, step)
-        there, discount = _with_current_values(self, step.next_state), self.gamma * (not step.terminated)
+        there, discount = (
+            _with_current_values(self, step.next_state),
+            self.gamma * (not step.terminated),
+        )
         best = rows.best_action(there.Q, there.uniform)
         delta, predicted = step.reward + discount * there.Q[best] - phi.dot(theta[a]), phi.dot(w[a])
         phi.times(alpha * delta).add_to(theta[a])
@@ -69,6 +72,7 @@ class GreedyGQ(ControlAgent):
     """
 
     core: LinearControlCore
+    timescales = ("theta_step", "w_step")
 
     def __init__(
         self,
@@ -107,6 +111,6 @@ class GreedyGQ(ControlAgent):
         Q, legal = self.core.action_values(obs)
         return np.where(legal, Q, -np.inf).max(axis=-1)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         encoding = self.core.encoding
-        return super()._arguments() | {"features": encoding.function or encoding.matrix}
+        return super().arguments() | {"features": encoding.function or encoding.matrix}

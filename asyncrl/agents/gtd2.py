@@ -26,12 +26,21 @@ class GTD2Rule(NamedTuple):
     def update(self, x: Sample) -> None:
         e, alpha, beta = x.trace(1.0), x.theta_step, x.w_step
         correction, predicted = x.discount * (1 - x.lam) * e.dot(self.w), x.phi.dot(self.w)
-        add(self.theta, x.phi.times(alpha * x.rho * predicted), x.next_phi.times(-alpha * correction))
+        add(
+            self.theta,
+            x.phi.times(alpha * x.rho * predicted),
+            x.next_phi.times(-alpha * correction),
+        )
         add(self.w, e.times(beta * x.delta), x.phi.times(-beta * predicted))
 
 
 class GTD2(PredictionAgent):
     """TDC's forerunner, with the same limit. See PredictionAgent."""
 
+    timescales = ("theta_step", "w_step")
+
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> GTD2Rule:
         return GTD2Rule(theta, w)
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        return A.T @ np.linalg.pinv(C, rcond=1e-13, hermitian=True)

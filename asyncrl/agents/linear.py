@@ -51,17 +51,23 @@ def make_traces(encoding: Encoding, n_streams: int, lam: float) -> Any:
 
 
 def arrays(rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> Arrays:
-    found = {"units": encoding.units} | {f"clock.{name}": pace.clocks[name] for name in CLOCK.names or ()}
+    found = {"units": encoding.units} | {
+        f"clock.{name}": pace.clocks[name] for name in CLOCK.names or ()
+    }
     found["clock.weights"] = pace.weights
     for prefix, struct in (("rule", rule), (type(traces).__name__, traces)):
         fields = struct._asdict().items()
-        found |= {f"{prefix}.{name}": field for name, field in fields if isinstance(field, np.ndarray)}
+        found |= {
+            f"{prefix}.{name}": field for name, field in fields if isinstance(field, np.ndarray)
+        }
     return found
 
 
 def restore(stored: Arrays, rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> None:
     """What belongs to a stream is dropped if the streams have changed, since they start afresh."""
-    per_stream = {f"rule.{name}" for name in getattr(rule, "_per_stream", tuple)()} | {"clock.weights"}
+    per_stream = {f"rule.{name}" for name in getattr(rule, "_per_stream", tuple)()} | {
+        "clock.weights"
+    }
     known_maxima = pace.clocks.copy()
     for name, target in arrays(rule, pace, traces, encoding).items():
         optional = name in per_stream or name.startswith(type(traces).__name__)

@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 
 from asyncrl import policies, validation
-from asyncrl.agents import linear
+from asyncrl.agents import default_steps, linear
 from asyncrl.agents.control_core import ControlCore
 from asyncrl.agents.core import EVERYWHERE, Arrays, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.jit.vectors import NoTraces
-from asyncrl.schedules import PowerLaw, ScaledPowerLaw
+from asyncrl.schedules import PowerLaw
 
 
 class LinearControlCore(ControlCore):
-    def build_linear(self, rule: Any, features: Any, steps: dict[str, PowerLaw], theta0: Any) -> None:
-        scaled = all(isinstance(step, ScaledPowerLaw) for step in steps.values())
+    def build_linear(
+        self, rule: Any, features: Any, steps: dict[str, PowerLaw], theta0: Any
+    ) -> None:
+        scaled = default_steps.are_scaled(steps)
         self.encoding = encoding = Encoding(features, self.world, scaled, self._forget_masks)
-        self.observations, self._schedules = encoding.observations, steps
-        self.steps = {name: (step, "global") for name, step in steps.items()}
+        self.observations, self.steps = encoding.observations, steps
         self.make_table(self.observations.size)
         theta, w = encoding.zeros(2, self.actions.size)
         if theta0 is not None:
@@ -35,7 +36,9 @@ class LinearControlCore(ControlCore):
     def action_values(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
         """Q and the legal actions, for one observation or a batch."""
         matrix, shape = self.encoding.of(observations)
-        Q = (matrix @ self.encoding.to_user(self.learner.theta).T).reshape(*shape, self.actions.size)
+        Q = (matrix @ self.encoding.to_user(self.learner.theta).T).reshape(
+            *shape, self.actions.size
+        )
         if self.is_finite:
             return Q, self.legal[self.observations.indices(observations)]
         return Q, np.ones(Q.shape, bool)
@@ -46,7 +49,9 @@ class LinearControlCore(ControlCore):
         return (1 - epsilon) * policies.greedy(Q, legal) + epsilon * policies.uniform(legal)
 
     def parameters(self, states: Any = EVERYWHERE) -> Arrays:
-        found = {name: self.encoding.to_user(getattr(self.learner, name)) for name in ("theta", "w")}
+        found = {
+            name: self.encoding.to_user(getattr(self.learner, name)) for name in ("theta", "w")
+        }
         if self.is_finite:
             with np.errstate(all="ignore"):  # a diverged θ is reported by whoever reads it
                 Q = self.encoding.matrix[states] @ found["theta"].T
@@ -60,8 +65,11 @@ class LinearControlCore(ControlCore):
             raise ValueError("a Box has no list of states: use agent.value_of(observations)")
         return super().values(states)
 
+    def effective_steps(self) -> dict[str, PowerLaw]:
+        return linear.unscaled(self.steps, self.learner.pace)
+
     def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
-        return linear.step_sizes(self._schedules, self.learner.pace)
+        return linear.step_sizes(self.steps, self.learner.pace)
 
     def arrays(self) -> Arrays:
         tables = {"visits": self.column("visits"), "legal": self.legal} if self.is_finite else {}

@@ -58,7 +58,9 @@ class Pace(NamedTuple):
         if norm > clock.max_norm or rho > clock.max_rho:
             clock.max_norm, clock.max_rho = max(clock.max_norm, norm), max(clock.max_rho, rho)
         return (
-            _scaled(self.theta_steps.at(clock.n), self.scales_theta, clock.max_norm * clock.max_rho),
+            _scaled(
+                self.theta_steps.at(clock.n), self.scales_theta, clock.max_norm * clock.max_rho
+            ),
             _scaled(self.w_steps.at(clock.n), self.scales_w, clock.max_norm),
         )
 

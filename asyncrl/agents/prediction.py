@@ -9,6 +9,7 @@ from asyncrl import validation
 from asyncrl.agents import default_steps, given_policy
 from asyncrl.agents.base import Agent
 from asyncrl.agents.prediction_core import PredictionCore
+from asyncrl.assumptions import Finding, trace_bound
 from asyncrl.files import PathLike
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw, Step, as_schedule
 
@@ -63,7 +64,9 @@ class PredictionAgent(Agent, abc.ABC):
         core.set_features(features, balance=default_steps.are_scaled(given))
         core.set_policies(target_policy, behavior_policy)
         defaults = self.default_steps() if None in given.values() else {}
-        core.steps = {name: as_schedule(name, step, defaults.get(name)) for name, step in given.items()}
+        core.steps = {
+            name: as_schedule(name, step, defaults.get(name)) for name, step in given.items()
+        }
         core.build(self.make_rule(core.encoding.zeros(), core.encoding.zeros()), theta0)
         super().__init__(core, tensorboard_log, engine, verbose, device)
 
@@ -104,23 +107,38 @@ class PredictionAgent(Agent, abc.ABC):
 
     @property
     def behavior_policy(self) -> Any:
-        return self.core.behavior.copy() if self.core.is_finite else self.core.given["behavior_policy"]
+        return (
+            self.core.behavior.copy() if self.core.is_finite else self.core.given["behavior_policy"]
+        )
 
     @property
     def lam(self) -> float:
         return self.core.lam
 
-    @property
-    def step_sizes(self) -> dict[str, PowerLaw]:
-        """Each schedule, by the name of its argument."""
-        return dict(self.core.steps)
+    @classmethod
+    def argument_names(cls) -> set[str]:
+        return super().argument_names() - {"theta_step", "w_step"}.difference(cls.step_names)
+
+    def assumptions(self) -> list[Finding]:
+        traces = [trace_bound(self.lam, self.gamma, self.core.max_rho)] if self.lam else []
+        return super().assumptions() + traces
+
+    def mean_gain(self) -> np.ndarray | None:
+        """G in the averaged ODE θ̇ = G·(b − Aθ), if the rule has one. Needs a known model."""
+        point, units = self.core.truth.point, np.outer(*[self.core.encoding.units] * 2)
+        gain = self.gain(point.A * units, point.C * units)
+        return None if gain is None else gain * units
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray | None:
+        """`mean_gain` in the rule's own units."""
+        return None
 
     def value_of(self, obs: Any) -> Any:
         """θᵀφ(obs), for one observation or a batch."""
         matrix, shape = self.core.encoding.of(obs)
         return (matrix @ self.theta).reshape(shape)[()]
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         core = self.core
         tables = {"target_policy": core.target, "behavior_policy": core.behavior}
         policies = {
@@ -131,4 +149,4 @@ class PredictionAgent(Agent, abc.ABC):
         }
         features = core.encoding.function or core.encoding.matrix
         own = {"features": features, "theta0": core.theta0, "lam": core.lam}
-        return super()._arguments() | own | policies | core.steps
+        return super().arguments() | own | policies

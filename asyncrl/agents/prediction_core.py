@@ -25,7 +25,6 @@ class PredictionCore(Core):
 
     emphatic = False
     lam: float
-    steps: dict[str, PowerLaw]
 
     def set_features(self, features: Any, balance: bool) -> None:
         if features is None and (problem := self.world.problem):
@@ -47,18 +46,29 @@ class PredictionCore(Core):
         validation.fits_in_memory(f"policies for {n_rows:,} states", 24 * n_rows * width)
         row = np.dtype([(name, np.float64, width) for name in _FIELDS], align=True)
         self.table = aligned_zeros((n_rows,), row)
-        self.behavior, self.target, self._visits = (self.table[f][:, : self.actions.size] for f in _FIELDS)
+        self.behavior, self.target, self._visits = (
+            self.table[f][:, : self.actions.size] for f in _FIELDS
+        )
         self.start_legal(n_rows)
         self.behavior[:] = policies.uniform(self.legal)
         roles = [("target_policy", target, False), ("behavior_policy", behavior, True)]
         if not self.is_finite:
             self._functions = [
-                None if policy is None else given_policy.as_function(name, policy, self.actions, role)
+                None
+                if policy is None
+                else given_policy.as_function(name, policy, self.actions, role)
                 for name, policy, role in roles
             ]
             return
-        setting = (self.observations, self.actions, self.legal, self.mdp is not None and self.mdp.terminal)
-        for table, (name, policy, exploring) in zip((self.target, self.behavior), roles, strict=True):
+        setting = (
+            self.observations,
+            self.actions,
+            self.legal,
+            self.mdp is not None and self.mdp.terminal,
+        )
+        for table, (name, policy, exploring) in zip(
+            (self.target, self.behavior), roles, strict=True
+        ):
             if policy is not None:
                 table[:] = given_policy.as_table(name, policy, *setting, exploring)
         policies.check_coverage(self.target, self.behavior)
@@ -67,7 +77,9 @@ class PredictionCore(Core):
         encoding, problem = self.encoding, self.world.problem
         if theta0 is None and problem and np.array_equal(problem.features, encoding.matrix):
             theta0 = problem.theta0
-        self.theta0 = validation.finite("theta0", 0 if theta0 is None else theta0, encoding.units.shape)
+        self.theta0 = validation.finite(
+            "theta0", 0 if theta0 is None else theta0, encoding.units.shape
+        )
         self.theta0 = self.theta0.copy()
         rule.theta[: encoding.n_features] = self.theta0 / encoding.units
         memory = self.gamma * (1.0 if self.emphatic else self.lam)
@@ -96,7 +108,9 @@ class PredictionCore(Core):
         for name, table in list(tables.items())[: 1 + self.knows_behavior]:
             if (bad := (table[states] > 0) & ~masks).any():
                 row, action = validation.first(bad)
-                raise ValueError(f"{name} takes action {action} in state {states[row]}, where it is illegal")
+                raise ValueError(
+                    f"{name} takes action {action} in state {states[row]}, where it is illegal"
+                )
         return states, masks
 
     def apply_masks(self, states: np.ndarray) -> None:
@@ -129,7 +143,9 @@ class PredictionCore(Core):
     def parameters(self, states: Any = EVERYWHERE) -> Arrays:
         rule = self.learner.rule
         current = rule._current() if hasattr(rule, "_current") else rule._asdict()
-        return {name: self.encoding.to_user(current[name]) for name in ("theta", "w") if name in current}
+        return {
+            name: self.encoding.to_user(current[name]) for name in ("theta", "w") if name in current
+        }
 
     def values(self, states: Any = EVERYWHERE) -> np.ndarray:
         if not self.is_finite:
@@ -140,6 +156,9 @@ class PredictionCore(Core):
 
     def visits(self, states: Any = EVERYWHERE) -> np.ndarray:
         return self._visits[states].astype(np.int64)
+
+    def effective_steps(self) -> dict[str, PowerLaw]:
+        return linear.unscaled(self.steps, self.learner.pace)
 
     def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
         return linear.step_sizes(self.steps, self.learner.pace)
@@ -160,6 +179,9 @@ class PredictionCore(Core):
     def errors(self, parameters: Arrays) -> dict[str, Any]:
         return self.truth(parameters["theta"])
 
+    def error_curves(self, history: list[Arrays]) -> Arrays:
+        return self.truth(np.array([parameters["theta"] for parameters in history]))
+
     def judge(self) -> tuple[bool, str]:
         errors = self.errors(self.parameters())
         return errors["relative_distance"] <= TOLERANCE, (
@@ -169,13 +191,17 @@ class PredictionCore(Core):
 
     def arrays(self) -> Arrays:
         tables = {"visits": self._visits, "legal": self.legal} if self.is_finite else {}
-        return tables | linear.arrays(self.learner.rule, self.learner.pace, self.learner.traces, self.encoding)
+        return tables | linear.arrays(
+            self.learner.rule, self.learner.pace, self.learner.traces, self.encoding
+        )
 
     def restore(self, arrays: Arrays) -> None:
         if self.is_finite:
             copy_into(self._visits, "visits", arrays)
             self.restrict(np.arange(len(self.legal)), arrays["legal"])
-        linear.restore(arrays, self.learner.rule, self.learner.pace, self.learner.traces, self.encoding)
+        linear.restore(
+            arrays, self.learner.rule, self.learner.pace, self.learner.traces, self.encoding
+        )
 
     def _policy_at(self, batch: np.ndarray, exploring: bool) -> np.ndarray:
         function, shape = self._functions[exploring], (len(batch), self.actions.size)

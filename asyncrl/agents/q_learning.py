@@ -49,7 +49,7 @@ class QLearning(ControlAgent):
     ) -> None:
         core = ControlCore(env, gamma, seed, self.default_epsilon if epsilon is None else epsilon)
         step = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, core.default_offset))
-        core.steps = {"critic_step": (step, "pair")}
+        core.steps = {"critic_step": step}
         core.softness = core.epsilon * self.values_its_exploration
         core.build(self.rule(tabulate(step)), Q0)
         super().__init__(core, tensorboard_log, engine, verbose, device)

@@ -43,10 +43,18 @@ class Reporter:
             self.folder = new_run_folder(self.root, self.name)
         return self.folder
 
-    def resume(self, root: Path, run_name: str) -> None:
-        """Go on in an earlier run's folder, if it is still there under the same root."""
-        if self.root == root and (folder := root / Path(run_name).name).is_dir():
-            self.folder, self.name = folder, folder.name.rpartition("_")[0]
+    def token(self) -> str | None:
+        """Tells this run's folder from a namesake made after it was deleted or moved."""
+        if self.folder is None or not self.folder.is_dir():
+            return None
+        return min((path.name for path in self.folder.glob("events.out.tfevents.*")), default="")
+
+    def resume(self, run_name: str, token: str | None) -> None:
+        """Go on in an earlier run's folder, if it is there under this root."""
+        if self.root is not None and token is not None:
+            folder = self.root / Path(run_name).name
+            if folder.is_dir() and (folder / Path(token).name).exists():
+                self.folder, self.name = folder, folder.name.rpartition("_")[0]
 
     @property
     def log(self) -> Any:
@@ -76,7 +84,11 @@ class Reporter:
         from asyncrl.logging.run import Point
 
         core, tally = self._core, self._core.run.tally[0].copy()
-        step, states, budget = int(tally["steps"]), self._sampled_states, self._tensor_budget(closing)
+        step, states, budget = (
+            int(tally["steps"]),
+            self._sampled_states,
+            self._tensor_budget(closing),
+        )
         self._latest = self._progress() | self._estimates(step)
         scalars = dict(self._latest)
         sample, visits, legal = core.parameters(states), core.visits(states), core.legal[states]
@@ -126,7 +138,9 @@ class Reporter:
 
     def _estimates(self, step: int) -> dict[str, float]:
         core, scalars = self._core, {}
-        starts, weights = self._start_states if core.mdp is not None else (np.array(core.starts), None)
+        starts, weights = (
+            self._start_states if core.mdp is not None else (np.array(core.starts), None)
+        )
         if core.is_finite and len(starts):
             scalars["eval/estimated_value"] = np.average(core.values(starts), weights=weights)
         if core.world.mdp is not None and not self._is_small:
@@ -140,7 +154,9 @@ class Reporter:
         core, scalars = self._core, {}
         if core.mdp is not None and self._is_small:
             policy = core.policy(parameters)
-            scalars["eval/policy_return"] = exact.episode_return(core.mdp, policy, self._episode_length)
+            scalars["eval/policy_return"] = exact.episode_return(
+                core.mdp, policy, self._episode_length
+            )
         if self._is_cheap and self._has_truth:
             with np.errstate(all="ignore"):
                 errors = core.errors(parameters).items()

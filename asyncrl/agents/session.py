@@ -57,7 +57,9 @@ class Session:
                 callbacks.start(n_steps)
             going = True
             while going and now < end:
-                n_calls = self._advance(min(end, reporter.next_step) - now if has_points else end - now, fail)
+                n_calls = self._advance(
+                    min(end, reporter.next_step) - now if has_points else end - now, fail
+                )
                 before, now = now, agent.num_timesteps
                 if bar:
                     bar.update(min(now, end) - before)

@@ -27,7 +27,9 @@ class TDRule(NamedTuple):
 class TD(PredictionAgent):
     """The simplest linear learner, which can diverge off-policy. See PredictionAgent."""
 
-    likely_cause = "off-policy TD is unstable with these features (use TDC), or the step is too large"
+    likely_cause = (
+        "off-policy TD is unstable with these features (use TDC), or the step is too large"
+    )
     step_names = ("theta_step",)
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRule:
@@ -35,3 +37,6 @@ class TD(PredictionAgent):
 
     def default_steps(self) -> dict[str, PowerLaw]:
         return {"theta_step": self.default_theta_step(power=1)}
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        return np.eye(len(A))

@@ -35,5 +35,10 @@ class TDCRule(NamedTuple):
 class TDC(PredictionAgent):
     """Off-policy linear prediction that converges where TD does not. See PredictionAgent."""
 
+    timescales = ("theta_step", "w_step")
+
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDCRule:
         return TDCRule(theta, w)
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        return A.T @ np.linalg.pinv(C, rcond=1e-13, hermitian=True)

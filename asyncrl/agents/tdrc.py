@@ -61,5 +61,11 @@ class TDRC(PredictionAgent):
         step = self.default_theta_step(power=1)
         return {"theta_step": step, "w_step": step}
 
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"beta": self.beta}
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        pace = self.core.learner.pace
+        unit = pace.clocks["max_norm"][0] if pace.scales_w else 1.0
+        ridge = self.beta * unit * np.eye(len(A))
+        return (A.T + ridge) @ np.linalg.pinv(C + ridge, hermitian=True)
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"beta": self.beta}

@@ -93,7 +93,9 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
         if self.render_mode is None:
             return None
         if self.grid is not None:
-            return (self.grid.text if self.render_mode == "ansi" else self.grid.image)(self._state())
+            return (self.grid.text if self.render_mode == "ansi" else self.grid.image)(
+                self._state()
+            )
         if self.render_mode == "ansi":
             return f"state {self.mdp.state_labels[self._state()]!r}\n"
         strip = np.full((32, 512, 3), 235, np.uint8)  # the states in a row, the current one dark
@@ -115,7 +117,9 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
     @cached_property
     def _kernels(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
         sampler, seed = self.mdp.sampler, np.uint64(0)
-        return _start.bind(sampler, seed), _step.bind(sampler, self.masks, self.mdp.terminal, 0, 0, seed)
+        return _start.bind(sampler, seed), _step.bind(
+            sampler, self.masks, self.mdp.terminal, 0, 0, seed
+        )
 
 
 @inline

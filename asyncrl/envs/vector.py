@@ -45,7 +45,9 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         everyone = np.ones(self.num_envs, bool)
         if chosen is not None and self._kernels is None:
             raise gym.error.ResetNeeded("reset all the copies before resetting some")
-        chosen = everyone if chosen is None else validation.flags("reset_mask", chosen, everyone.shape)
+        chosen = (
+            everyone if chosen is None else validation.flags("reset_mask", chosen, everyone.shape)
+        )
         if np.ndim(seed):  # one generator serves all the copies
             seed = int(np.random.SeedSequence([part or 0 for part in seed]).generate_state(1)[0])
         super().reset(seed=seed)
@@ -105,7 +107,10 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._kernels[1](self.mdp.sampler, copies, chosen.copy(), bits.random_raw())
 
     def _info(self, present: np.ndarray) -> dict[str, Any]:
-        return {"action_mask": self.single.masks.take(self._states, axis=0), "_action_mask": present}
+        return {
+            "action_mask": self.single.masks.take(self._states, axis=0),
+            "_action_mask": present,
+        }
 
 
 @Kernel

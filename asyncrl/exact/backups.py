@@ -68,7 +68,9 @@ class Backups(contextlib.AbstractContextManager["Backups"]):
         """V ← r + γ·P·V under the fixed policy."""
         return self._sweep(self._follow, (self._policy,), in_place)
 
-    def _sweep(self, kernel: Callable[..., Any], tables: Any, in_place: bool) -> tuple[float, float]:
+    def _sweep(
+        self, kernel: Callable[..., Any], tables: Any, in_place: bool
+    ) -> tuple[float, float]:
         if in_place:
             self._backwards = not self._backwards
             return kernel(*tables, self._gamma, self.V, self.V, 0, len(self.V), self._backwards)

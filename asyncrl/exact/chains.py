@@ -74,7 +74,9 @@ def reached_from(moves: Any, sources: np.ndarray) -> np.ndarray:
     if sources.all():
         return sources.copy()
     [starts] = np.nonzero(sources)
-    return np.isfinite(sparse.csgraph.dijkstra(moves, indices=starts, unweighted=True, min_only=True))
+    return np.isfinite(
+        sparse.csgraph.dijkstra(moves, indices=starts, unweighted=True, min_only=True)
+    )
 
 
 def closed_classes(chain: Chain) -> np.ndarray:
@@ -97,4 +99,6 @@ def _class_labels(mdp: FiniteMDP, policy: Any) -> tuple[np.ndarray, np.ndarray]:
 def _with_restarts(chain: Chain, initial: np.ndarray) -> Any:
     """The graph with one more node, a hub from every ending to every start."""
     into, out_of = sparse.csr_array(chain.can_end[:, None] * 1.0), sparse.csr_array(initial[None])
-    return sparse.block_array([[chain.moves, into], [out_of, sparse.csr_array((1, 1))]], format="csr")
+    return sparse.block_array(
+        [[chain.moves, into], [out_of, sparse.csr_array((1, 1))]], format="csr"
+    )

@@ -42,7 +42,9 @@ class FixedPoint:
 
     def _residual(self, theta: Any) -> np.ndarray:
         theta = validation.floats("theta", theta)
-        return self.b - validation.shaped("theta", theta, (*theta.shape[:-1], len(self.b))) @ self.A.T
+        return (
+            self.b - validation.shaped("theta", theta, (*theta.shape[:-1], len(self.b))) @ self.A.T
+        )
 
 
 def td_fixed_point(

@@ -39,7 +39,9 @@ def _iterate(system: Any, b: np.ndarray) -> np.ndarray | None:
     x, residual = np.zeros(len(b)), b
     while (size := np.abs(residual).max()) > 8 * EPSILON * np.abs(x).max():
         with np.errstate(all="ignore"):  # a breakdown shows as no progress
-            step, _ = sparse.linalg.bicgstab(system, residual / size, rtol=1e-9, maxiter=_KRYLOV_STEPS)
+            step, _ = sparse.linalg.bicgstab(
+                system, residual / size, rtol=1e-9, maxiter=_KRYLOV_STEPS
+            )
             x += size * step
             residual = b - system @ x
         if not np.abs(residual).max() < size / 10:

@@ -34,7 +34,9 @@ def stationary_distribution(
     if trapped.any():
         arrivals = (mdp.initial + visits @ chain.moves)[trapped]
         visits[:] = 0
-        visits[trapped] = _within_traps(chain.moves[trapped][:, trapped], classes[trapped], arrivals)
+        visits[trapped] = _within_traps(
+            chain.moves[trapped][:, trapped], classes[trapped], arrivals
+        )
     return np.maximum(visits, 0) / np.maximum(visits, 0).sum()
 
 

@@ -13,7 +13,13 @@ from asyncrl.exact.backups import Backups
 from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.mdp import FiniteMDP
 
-METHODS = ("auto", "value_iteration", "policy_iteration", "modified_policy_iteration", "linear_program")
+METHODS = (
+    "auto",
+    "value_iteration",
+    "policy_iteration",
+    "modified_policy_iteration",
+    "linear_program",
+)
 _MAX_SWEEPS = 24  # of one policy, between improvements
 _MAX_PROGRAM_SIZE = 200_000  # state-action pairs
 
@@ -115,7 +121,11 @@ class _Discounted:
                 shift, bound = self._extrapolate(low, high)
                 size = max(-backups.V.min(), backups.V.max()) + max(-low, high)
                 rounding = EPSILON * (2 * size * self.horizon + abs(shift))
-                if bound + rounding <= self.goal or bound <= rounding or iteration == max_iterations:
+                if (
+                    bound + rounding <= self.goal
+                    or bound <= rounding
+                    or iteration == max_iterations
+                ):
                     break
                 if method == "modified_policy_iteration":
                     self._follow_roughly(backups, bound)

@@ -12,10 +12,15 @@ from asyncrl.loops.kernels import NO_LIMIT
 from asyncrl.wrappers import class_name
 
 _CALLBACKS = "stable_baselines3.common.callbacks"
-_EVALUATORS = {f"{_CALLBACKS}.EvalCallback", "sb3_contrib.common.maskable.callbacks.MaskableEvalCallback"}
+_EVALUATORS = {
+    f"{_CALLBACKS}.EvalCallback",
+    "sb3_contrib.common.maskable.callbacks.MaskableEvalCallback",
+}
 _TIMERS = {f"{_CALLBACKS}.EveryNTimesteps", f"{_CALLBACKS}.LogEveryNTimesteps"}
 _CHECKPOINT, _LIST = f"{_CALLBACKS}.CheckpointCallback", f"{_CALLBACKS}.CallbackList"
-_STOPPERS = {f"{_CALLBACKS}.StopTrainingOn{what}" for what in ("RewardThreshold", "NoModelImprovement")}
+_STOPPERS = {
+    f"{_CALLBACKS}.StopTrainingOn{what}" for what in ("RewardThreshold", "NoModelImprovement")
+}
 
 
 class Model(Protocol):
@@ -89,7 +94,9 @@ def make_logger(folder: str | None, write: Callable[[int, dict[str, float]], Non
     from stable_baselines3.common.logger import KVWriter, Logger
 
     class Forward(KVWriter):
-        def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
+        def write(
+            self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
+        ) -> None:
             scalars = {}
             for key, value in key_values.items():
                 if "tensorboard" in (key_excluded.get(key) or ()):
@@ -135,7 +142,9 @@ def action_probabilities(model: Any, exploring: bool) -> Callable[[Any], np.ndar
                 values = frozen.q_net(tensor).cpu().numpy()
                 best = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
                 return (1 - epsilon) * best + epsilon / values.shape[1]
-            table = frozen.get_distribution(tensor).distribution.probs.cpu().numpy().astype(np.float64)
+            table = (
+                frozen.get_distribution(tensor).distribution.probs.cpu().numpy().astype(np.float64)
+            )
         return table / table.sum(axis=1, keepdims=True)
 
     return probabilities

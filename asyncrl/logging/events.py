@@ -56,7 +56,9 @@ class EventFile:
             with path.open("ab") as file:
                 file.write(b"".join(_record(event.SerializeToString()) for event in events))
         except OSError as error:
-            raise OSError(error.errno, f"could not log to {self.folder}: {error.strerror}") from error
+            raise OSError(
+                error.errno, f"could not log to {self.folder}: {error.strerror}"
+            ) from error
         self._path = path
 
 

@@ -13,7 +13,9 @@ _BINS = 30
 _HEATMAP_SHAPE = (160, 480)
 _RAMP = [(13, 22, 64), (38, 96, 150), (62, 170, 150), (190, 220, 110), (255, 250, 200)]
 _PALETTE = bytes(
-    np.stack([np.interp(np.linspace(0, 4, 255), range(5), part) for part in zip(*_RAMP, strict=True)], 1)
+    np.stack(
+        [np.interp(np.linspace(0, 4, 255), range(5), part) for part in zip(*_RAMP, strict=True)], 1
+    )
     .astype(np.uint8)
     .ravel()
 ) + bytes([128] * 3)  # grey, for what has no value

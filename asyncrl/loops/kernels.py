@@ -162,7 +162,9 @@ def observe(
     """Learn from one transition, and return the action for its next state, or DIVERGED."""
     first = state != run.streams[index].state
     step = Transition(state, action, reward, next_state, terminated, first, index, behavior_prob)
-    return _choose(learner, run, next_state) if _advance(learner, run, step, truncated) else DIVERGED
+    return (
+        _choose(learner, run, next_state) if _advance(learner, run, step, truncated) else DIVERGED
+    )
 
 
 def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:

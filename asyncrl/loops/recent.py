@@ -11,7 +11,9 @@ from asyncrl import validation
 class RecentObservations:
     """A ring of `size` rows. `describe(rows, observations)` fills in what the learner needs."""
 
-    def __init__(self, space: Any, size: int, describe: Callable[[slice, np.ndarray], None]) -> None:
+    def __init__(
+        self, space: Any, size: int, describe: Callable[[slice, np.ndarray], None]
+    ) -> None:
         self.space, self.size, self._describe = space, size, describe
         self.block = size // 8  # transitions at a time, so that no row in use is overwritten
         self.last: np.ndarray | None = None

@@ -75,7 +75,9 @@ class Replayer:
     def _numbered(self, numbering: Any, column: np.ndarray) -> np.ndarray:
         numbers = numbering.indices(column)
         if numbers.size != len(column):
-            raise ValueError(f"{numbering.name} of shape {column.shape} does not fit {numbering.space}")
+            raise ValueError(
+                f"{numbering.name} of shape {column.shape} does not fit {numbering.space}"
+            )
         return numbers.reshape(-1)
 
     def _has_one_mask_per_state(self) -> bool:
@@ -83,7 +85,9 @@ class Replayer:
         if log.action_mask is not None:
             known.append((self._states, log.action_mask))
         if log.next_action_mask is not None:
-            known.append((self._next_states[~log.terminated], log.next_action_mask[~log.terminated]))
+            known.append(
+                (self._next_states[~log.terminated], log.next_action_mask[~log.terminated])
+            )
         if not known:
             return True
         table = np.zeros((self._port.observations.size, self._port.actions.size), bool)

@@ -32,7 +32,12 @@ class Stepper:
         state, action, length = self._pending or self._reset()[1:]
         self._pending = None  # after an exception, the environment's state is unknown
         learner, run, observations = self._port.learner, self._port.run, self._port.observations
-        step, index, observe, actions = self._env.step, observations.index, self._observe, self._actions
+        step, index, observe, actions = (
+            self._env.step,
+            observations.index,
+            self._observe,
+            self._actions,
+        )
         read_mask, horizon = self._read_mask, self._horizon
         for _ in range(n_steps):
             taken = action
@@ -43,7 +48,9 @@ class Stepper:
             truncated = truncated or length >= horizon
             if read_mask and not terminated:
                 self._port.restrict(next_state, read_mask(info))
-            action = observe(learner, run, 0, state, taken, reward, next_state, terminated, truncated, 0.0)
+            action = observe(
+                learner, run, 0, state, taken, reward, next_state, terminated, truncated, 0.0
+            )
             if action == kernels.DIVERGED:
                 return False
             state = next_state
@@ -61,13 +68,18 @@ class Stepper:
             returns, lengths = kernels.recent_episodes(self._port.run.tally[0])
             episode = {"r": float(returns[-1]), "l": int(lengths[-1])}
             info, obs = {"episode": episode, "terminal_observation": obs, **info}, fresh
-        columns = {"actions": action, "new_obs": obs, "rewards": reward, "dones": terminated or truncated}
+        columns = {
+            "actions": action,
+            "new_obs": obs,
+            "rewards": reward,
+            "dones": terminated or truncated,
+        }
         return {name: np.array([value]) for name, value in columns.items()} | {"infos": [info]}
 
     def _reset(self) -> tuple[Any, int, int, int]:
         obs, info = self._env.reset(seed=None if self._n_resets else self._seed)
         if self._wants_masks and not self._n_resets:
-            self._read_mask = _mask_reader(self._env, info)
+            self._read_mask = mask_reader(self._env, info)
         self._n_resets += 1
         learner, run, observations = self._port.learner, self._port.run, self._port.observations
         run.streams["state"] = kernels.NOWHERE
@@ -82,7 +94,7 @@ def refuse_reward(reward: Any) -> NoReturn:
     raise ValueError(f"a reward must be finite and within ±{MAX_MAGNITUDE:g}, not {reward}")
 
 
-def _mask_reader(env: Any, info: dict[str, Any]) -> Callable[[Any], Any] | None:
+def mask_reader(env: Any, info: dict[str, Any]) -> Callable[[Any], Any] | None:
     for layer in wrappers.layers(env):
         if callable(method := getattr(layer, "action_masks", None)):
             outer_info = "action_mask" in info and layer is wrappers.layers(env)[-1]

@@ -34,7 +34,9 @@ class VectorStepper:
         self._horizon = horizon if horizon and world.time_limit is None else kernels.NO_LIMIT
         self._states: np.ndarray | None = None
         self._actions, self._age, self._n_resets = np.zeros(world.n_envs, np.int64), 0, 0
-        self._choose = kernels.choose_each.bind(port.learner, port.run, self._actions, self._actions)
+        self._choose = kernels.choose_each.bind(
+            port.learner, port.run, self._actions, self._actions
+        )
         self._replay = kernels.replay.bind(port.learner, port.run, Batch.of(*[None] * 9), 0, 0)
 
     def advance(self, n_steps: int) -> bool:
@@ -43,7 +45,9 @@ class VectorStepper:
         port = self._port
         learner, run = port.learner, port.run
         while n_steps > 0:
-            port.starts.extend(states[(run.streams["state"] < 0) & ~self._copies.resetting].tolist())
+            port.starts.extend(
+                states[(run.streams["state"] < 0) & ~self._copies.resetting].tolist()
+            )
             self._choose(learner, run, states, self._actions)
             outcome = self._copies.step(port.actions.elements(self._actions))
             rewards = validation.finite("reward", outcome.rewards, states.shape)
@@ -59,7 +63,9 @@ class VectorStepper:
             truncated = outcome.truncated | (self._age >= self._horizon)
             columns = (states, self._actions, rewards, next_states, outcome.terminated, truncated)
             [copies] = np.nonzero(outcome.real)
-            batch = Batch.of(*(c[copies] for c in columns), np.zeros(len(copies), bool), None, copies)
+            batch = Batch.of(
+                *(c[copies] for c in columns), np.zeros(len(copies), bool), None, copies
+            )
             if not self._replay(learner, run, batch, 0, len(copies)):
                 return False
             states = self._reset() if self._age >= self._horizon else now

@@ -54,7 +54,11 @@ class World:
 
     def horizon(self, behavior: np.ndarray | None = None) -> int | None:
         """The time limit. A model that has none, but has traps, is given one."""
-        if self.time_limit is None and self.mdp is not None and not is_irreducible(self.mdp, behavior):
+        if (
+            self.time_limit is None
+            and self.mdp is not None
+            and not is_irreducible(self.mdp, behavior)
+        ):
             return max(100, 4 * self.mdp.n_states)
         return self.time_limit
 

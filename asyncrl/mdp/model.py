@@ -134,7 +134,9 @@ class FiniteMDP:
         unlisted pair is illegal, and a state with no rows is terminal. `initial` is a label
         or a dict of probabilities.
         """
-        return cls(**labelled.from_rows(transitions, initial, terminal, states, actions), gamma=gamma)
+        return cls(
+            **labelled.from_rows(transitions, initial, terminal, states, actions), gamma=gamma
+        )
 
     @classmethod
     def from_function(
@@ -261,7 +263,9 @@ class FiniteMDP:
         if initial is None:
             return ~ends / np.count_nonzero(~ends)
         if np.ndim(initial) == 0:
-            initial = np.arange(len(ends)) == validation.indices("initial state", initial, len(ends))
+            initial = np.arange(len(ends)) == validation.indices(
+                "initial state", initial, len(ends)
+            )
         distribution = validation.distributions("initial", initial, ends.shape)
         if (bad := ends & (distribution > 0)).any():
             raise ValueError(

@@ -91,7 +91,9 @@ def _alias_table(
     # A slot gives its own outcome (side 0) with probability `keep`, and else its alias (side 1).
     # An outcome is twice the next state, plus 1 if it ends the episode.
     outcome = np.uint16 if lists.next_states.max() < 2**15 else np.uint32
-    slots = aligned_zeros((n_slots,), np.dtype([("outcome", outcome, 2), ("keep", "f4")], align=True))
+    slots = aligned_zeros(
+        (n_slots,), np.dtype([("outcome", outcome, 2), ("keep", "f4")], align=True)
+    )
     longest = int(lists.counts.max())
     _fill(lists, width, n_actions, slots, rewards, np.zeros(longest), np.zeros(longest, np.int64))
     return slots

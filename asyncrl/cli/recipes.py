@@ -1,0 +1,184 @@
+"""From the words of a command line or a TOML file to environments, policies and agents."""
+
+import ast
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import gymnasium as gym
+import numpy as np
+
+from asyncrl import agents, exact, features, validation
+from asyncrl.agents import LEARNERS, Agent, PredictionAgent
+from asyncrl.envs import FiniteMDPEnv
+from asyncrl.files import archive, is_table
+from asyncrl.loops.world import World
+from asyncrl.mdp import FiniteMDP
+from asyncrl.schedules import PowerLaw
+from asyncrl.spaces import Numbering
+
+_STEP_HELP = "A number, or a power law as INITIAL,EXPONENT[,OFFSET]."
+_POLICY_HELP = "'optimal', 'uniform', a checkpoint, a .npy table, or a .csv as `solve` writes."
+
+
+class Count(click.ParamType):
+    name = "count"
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> int:
+        try:
+            return validation.count("it", float(value))
+        except ValueError:
+            self.fail(f"{value!r} is not a whole number, such as 1e7", parameter, context)
+
+
+def options(*decorators: Any) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+env_options = options(
+    click.option("--env", help="A Gymnasium id, or a model in a .npz or .csv file."),
+    click.option("--env-arg", "env_args", multiple=True, metavar="KEY=VALUE", help="For gym.make."),
+    click.option("--gamma", type=float, help="By default the model's own, or else 0.99."),
+)
+learner_options = options(
+    click.option("--epsilon", type=float, help="The probability of a uniform action."),
+    *(
+        click.option(f"--{name}-step", help=_STEP_HELP)
+        for name in ("critic", "actor", "theta", "w")
+    ),
+    click.option("--lam", type=float, help="The λ of eligibility traces."),
+    click.option(
+        "--features", help="one-hot, random:N, aggregation:N, tiles:N, fourier:N, or a .npy."
+    ),
+    click.option(
+        "--target", "target_policy", help=f"{_POLICY_HELP} By default the problem's, or optimal."
+    ),
+    click.option(
+        "--behavior", "behavior_policy", help="As --target. By default the problem's, or uniform."
+    ),
+    click.option("--engine", type=click.Choice(["auto", "compiled", "python"])),
+)
+
+
+def literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def key_values(pairs: tuple[str, ...]) -> dict[str, Any]:
+    if stray := [pair for pair in pairs if "=" not in pair]:
+        raise click.UsageError(f"expected KEY=VALUE, not {stray[0]!r}")
+    return {key: literal(value) for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def is_model_file(name: str) -> bool:
+    return is_table(name) or Path(name).suffix.lower() == ".npz"
+
+
+def refuse_imports(name: Any, source: Any) -> None:
+    if isinstance(name, str) and ":" in name and not is_model_file(name):
+        raise ValueError(
+            f"{source} names the environment {name!r}, which imports a module: pass it as --env"
+        )
+
+
+def make_env(name: str | None, arguments: dict[str, Any], gamma: float | None) -> Any:
+    if name is None:
+        raise click.UsageError("missing option --env")
+    if not is_model_file(name):
+        return gym.make(name, **arguments)
+    return FiniteMDPEnv(FiniteMDP.load(name, gamma), **arguments)
+
+
+def find_learner(name: str) -> type[Agent]:
+    spellings = {key.replace("-", ""): learner for key, learner in LEARNERS.items()}
+    if (key := re.sub(r"[\s_-]", "", str(name)).lower()) not in spellings:
+        raise click.UsageError(f"the learner must be one of {', '.join(LEARNERS)}, not {name!r}")
+    return spellings[key]
+
+
+def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
+    """One of a learner's arguments, from its text."""
+    if name.endswith("_step"):
+        return step(name, value)
+    if name == "features" and isinstance(value, str):
+        return feature_map(value, World(env).observation_space)
+    if name.endswith("_policy") and isinstance(value, str):
+        return policy(value, env, gamma)
+    return value
+
+
+def default_target(learner: type[Agent], env: Any) -> dict[str, str]:
+    world = World(env)
+    if not issubclass(learner, PredictionAgent) or world.problem:
+        return {}
+    return {"target_policy": "uniform" if world.mdp is None else "optimal"}
+
+
+def make_agent(
+    name: str, env: Any, gamma: float | None, texts: dict[str, Any], **more: Any
+) -> Agent:
+    learner: Any = find_learner(name)
+    given = default_target(learner, env) | {k: v for k, v in texts.items() if v is not None}
+    if stray := sorted(given.keys() - learner.argument_names()):
+        raise click.UsageError(f"{name} takes no {stray[0]}")
+    return learner(
+        env, gamma=gamma, **{k: interpret(k, v, env, gamma) for k, v in given.items()}, **more
+    )
+
+
+def step(name: str, value: Any) -> Any:
+    parts = literal(value.strip().removeprefix("PowerLaw")) if isinstance(value, str) else value
+    if isinstance(parts, list | tuple) and len(parts) in (2, 3):
+        return PowerLaw(*parts)
+    if not isinstance(parts, int | float):
+        raise ValueError(f"{name} must be a number or INITIAL,EXPONENT[,OFFSET], not {value!r}")
+    return float(parts)
+
+
+def feature_map(text: str, space: Any) -> Any:
+    if Path(text).suffix.lower() == ".npy":
+        return _read_array(text)
+    kind, _, number = text.lower().partition(":")
+    size = [literal(number)] if number else []
+    if kind in ("tiles", "fourier"):
+        return (features.TileCoding if kind == "tiles" else features.Fourier)(space, *size)
+    if kind == "one-hot":
+        return None
+    if kind not in ("random", "aggregation") or not size:
+        raise ValueError(
+            f"features must be one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy, not {text!r}"
+        )
+    return getattr(features, kind)(Numbering(space, "obs").size, *size)
+
+
+def policy(text: str, env: Any, gamma: float | None) -> Any:
+    world = None if env is None else World(env)
+    mdp = world and world.mdp
+    if text.lower() in ("optimal", "uniform"):
+        if world is None:
+            raise click.UsageError(f"the {text} policy needs --env")
+        if text.lower() == "optimal":
+            return exact.solve(FiniteMDP.from_env(env, gamma)).pi
+        n_actions = world.action_space.n
+        return mdp.uniform_policy if mdp else lambda obs: np.full(n_actions, 1 / n_actions)
+    if is_table(text):
+        from asyncrl.cli.policy_table import read
+
+        with archive.blame(text):
+            return read(text, mdp)
+    return _read_array(text) if Path(text).suffix.lower() == ".npy" else agents.load(text)
+
+
+def _read_array(path: str) -> np.ndarray:
+    with archive.blame(path):  # mapped first, so that a false header allocates nothing
+        return np.array(np.lib.format.open_memmap(path, mode="r"))

@@ -1,0 +1,136 @@
+"""`asyncrl train`: a run that logs, keeps a checkpoint, and can be resumed."""
+
+import json
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from asyncrl.agents import LEARNERS, Agent
+from asyncrl.cli import recipes
+from asyncrl.files import archive, replace_atomically
+
+CHECKPOINT, RECIPE = "checkpoint.npz", "train.json"
+_LATEST = "latest"
+_DEFAULT_STEPS = 10**7
+_SAVE_SECONDS = 1.0
+
+
+@click.command(epilog=f"LEARNER is one of {', '.join(LEARNERS)}.")
+@click.argument("learner", required=False)
+@recipes.env_options
+@click.option(
+    "--steps", type=recipes.Count(), help="In all, counting a resumed run's.  [default: 1e7]"
+)
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--logdir", default="runs", type=click.Path(path_type=Path), help="For TensorBoard.")
+@click.option(
+    "--resume", is_flag=False, flag_value=_LATEST, metavar="[RUN]",
+    help="Go on with the run in this folder, or with the latest one of the same command.",
+)  # fmt: skip
+@recipes.learner_options
+def train(steps: int | None, logdir: Path, resume: str | None, **words: Any) -> None:
+    """Train LEARNER, and say how far it is from the exact answer."""
+    given = {key: value for key, value in words.items() if value not in (None, ())}
+    if "learner" in given:
+        given["learner"] = recipes.find_learner(given["learner"]).__name__
+    given = json.loads(json.dumps(given))
+    folder = _find_run(resume, logdir, given) if resume else None
+    recipe = _read_recipe(folder, given) if folder else {"seed": 0, **given}
+    recipe["steps"] = recipe.get("steps", _DEFAULT_STEPS) if steps is None else steps
+    agent = _make_agent(recipe, folder.parent if folder else logdir, folder)
+    run = Path(agent.log_dir or "")
+    checkpoint = agent.save(run / CHECKPOINT)
+    with replace_atomically(run / RECIPE) as file:
+        file.write(json.dumps(recipe, indent=2).encode())
+    stopped = _learn(agent, recipe["steps"], checkpoint)
+    click.echo(agent.summary())
+    click.echo(f"engine:     {agent.engine} ({agent.engine_reason})")
+    click.echo(f"logs:       {run}  (tensorboard --logdir {run.parent})")
+    click.echo(f"checkpoint: {checkpoint}")
+    if stopped:
+        click.echo(f"asyncrl: interrupted; go on with: asyncrl train --resume {run}", err=True)
+        sys.exit(128 + stopped)
+
+
+def _make_agent(recipe: dict[str, Any], logdir: Path, folder: Path | None) -> Agent:
+    words = {key: value for key, value in recipe.items() if key != "steps"}
+    if "learner" not in words:
+        raise click.UsageError(f"name a learner: one of {', '.join(LEARNERS)}")
+    name, gamma, seed = words.pop("learner"), words.pop("gamma", None), words.pop("seed")
+    env = recipes.make_env(
+        words.pop("env", None), recipes.key_values(words.pop("env_args", ())), gamma
+    )
+    fresh = recipes.make_agent(name, env, gamma, words, seed=seed, tensorboard_log=logdir)
+    if folder is None:
+        return fresh
+    return type(fresh).load(folder / CHECKPOINT, env, tensorboard_log=logdir, **fresh.functions())
+
+
+def _learn(agent: Agent, total: int, checkpoint: Path) -> int:
+    """Train, saving now and then and at the end. Returns the signal that stopped it, or 0."""
+    due, received = time.monotonic() + _SAVE_SECONDS, signal.SIGINT
+
+    def save_if_due(agent: Agent) -> None:
+        nonlocal due
+        if (began := time.monotonic()) >= due:
+            agent.save(checkpoint)
+            due = time.monotonic() + max(_SAVE_SECONDS, 20 * (time.monotonic() - began))
+
+    def interrupt(number: int, frame: Any) -> None:
+        nonlocal received
+        received = signal.Signals(number)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        agent.learn(max(0, total - agent.num_timesteps), save_if_due, sys.stderr.isatty())
+        return 0
+    except KeyboardInterrupt:
+        return received
+    except FloatingPointError:
+        due = -1  # keep the last checkpoint from before the divergence
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if due >= 0:
+            agent.save(checkpoint)
+
+
+def _find_run(resume: str, logdir: Path, given: dict[str, Any]) -> Path | None:
+    if resume != _LATEST:
+        return Path(resume).parent if Path(resume).is_file() else Path(resume)
+    runs = sorted(
+        logdir.glob(f"{given.get('learner', '*')}_*/{RECIPE}"), key=lambda p: p.stat().st_mtime
+    )
+    matching = [path for path in runs if not _conflicts(_load(path), given)]
+    if not runs and "env" in given:
+        click.echo(f"asyncrl: no run to resume in {logdir}, so starting one", err=True)
+        return None
+    if not runs:
+        raise ValueError(f"there is no run to resume in {logdir}")
+    return (matching or runs)[-1].parent
+
+
+def _read_recipe(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
+    recipe = _load(folder / RECIPE)
+    if conflicts := _conflicts(recipe, given):
+        key = conflicts[0]
+        raise ValueError(
+            f"{folder} was started with {key} {recipe.get(key, 'unset')}, not {given[key]}"
+        )
+    if "env" not in given:
+        recipes.refuse_imports(recipe.get("env"), folder / RECIPE)
+    return recipe
+
+
+def _load(path: Path) -> dict[str, Any]:
+    with archive.blame(path):
+        return {"seed": 0, **json.loads(path.read_bytes())}
+
+
+def _conflicts(recipe: dict[str, Any], given: dict[str, Any]) -> list[str]:
+    return [key for key, value in given.items() if recipe.get(key) != value]
