@@ -93,7 +93,7 @@ def update_share(mdp: FiniteMDP, behavior: np.ndarray, time_limit: int | None) -
     """Perkins and Leslie's Lemma A.1: every pair must get a share of the updates."""
     needed = exact.reachable(mdp)[:, None] & mdp.action_mask
     shares = exact.stationary_distribution(mdp, behavior, time_limit)[:, None] * behavior
-    state, action = np.unravel_index(np.where(needed, shares, np.inf).argmin(), shares.shape)
+    state, action = divmod(int(np.where(needed, shares, np.inf).argmin()), mdp.n_actions)
     figure = (
         f"{shares[state, action]:.2g} of the steps, for action {mdp.action_labels[action]!r} "
         f"in state {mdp.state_labels[state]!r}"

@@ -37,7 +37,7 @@ class PowerLaw:
             object.__setattr__(self, name, checked)
 
     def __call__(self, n: Any) -> Any:
-        if n < 1 if np.isscalar(n) else np.any(np.less(n, 1)):
+        if n < 1 if isinstance(n, int) else np.any(np.less(n, 1)):
             raise ValueError("a schedule counts updates from n = 1")
         return self.initial * (self.offset / (self.offset + np.subtract(n, 1))) ** self.exponent
 

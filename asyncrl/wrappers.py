@@ -47,7 +47,7 @@ def time_limit(env: Any) -> int | None:
     *wrappers, core = layers(env)
     limits = [w._max_episode_steps for w in wrappers if isinstance(w, gym.wrappers.TimeLimit)]
     if class_name(type(core)) in _TABULAR:
-        limits.append(getattr(core, "max_episode_steps", None))
+        limits.append(getattr(core, "max_episode_steps", 0))
     return min((int(limit) for limit in limits if limit), default=None)
 
 

@@ -295,7 +295,7 @@ class Agent(SB3Model):
     @property
     def log_dir(self) -> str | None:
         folder = self._reporter.claim_folder()
-        return folder and str(folder)
+        return str(folder) if folder else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.core.world.name}, {self.num_timesteps:,} steps)"

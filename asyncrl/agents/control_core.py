@@ -61,7 +61,7 @@ class ControlCore(Core):
 
     @property
     def default_offset(self) -> float:
-        """Longer helps values grow on a continuing task; shorter quells noise on an episodic one."""
+        """Longer lets values grow on a continuing task; shorter quells an episodic one's noise."""
         return max(1.0, round(self.effective_horizon / 3, 1))
 
     def build(self, rule: Any, Q0: Any = None, pi0: Any = None) -> None:

@@ -71,7 +71,7 @@ def restore(stored: Arrays, rule: Any, pace: Pace, traces: Any, encoding: Encodi
     known_maxima = pace.clocks.copy()
     for name, target in arrays(rule, pace, traces, encoding).items():
         optional = name in per_stream or name.startswith(type(traces).__name__)
-        if name != "units" and not (optional and np.shape(stored.get(name)) != target.shape):
+        if name != "units" and not (optional and np.shape(stored.get(name, 0)) != target.shape):
             copy_into(target, name, stored)
     validation.indices("the clock", pace.clocks["n"], 2**62)
     for name in ("max_norm", "max_rho"):

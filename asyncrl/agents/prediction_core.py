@@ -75,7 +75,11 @@ class PredictionCore(Core):
 
     def build(self, rule: Any, theta0: Any) -> None:
         encoding, problem = self.encoding, self.world.problem
-        if theta0 is None and problem and np.array_equal(problem.features, encoding.matrix):
+        if (
+            theta0 is None
+            and problem
+            and np.array_equal(encoding.matrix, np.asarray(problem.features))
+        ):
             theta0 = problem.theta0
         self.theta0 = validation.finite(
             "theta0", 0 if theta0 is None else theta0, encoding.units.shape

@@ -42,7 +42,9 @@ class SB3Model:
         """A Stable-Baselines3 Logger. Unless one was set, it writes to this agent's log."""
         if self._logger is None:
             folder = self._reporter.claim_folder()
-            self._logger = sb3.make_logger(folder and str(folder), self._reporter.add_scalars)
+            self._logger = sb3.make_logger(
+                str(folder) if folder else None, self._reporter.add_scalars
+            )
         return self._logger
 
     def set_logger(self, logger: Any) -> None:

@@ -23,7 +23,7 @@ class Hooks:
             raise TypeError(f"callback must be a function or a BaseCallback, not {stray[0]!r}")
         theirs = [each for each in given if sb3.is_callback(each)]
         self.sb3 = sb3.Callbacks(theirs, agent) if theirs else None
-        self.obstacle = self.sb3 and self.sb3.obstacle
+        self.obstacle = self.sb3.obstacle if self.sb3 else None
 
 
 class Session:

@@ -64,7 +64,7 @@ def solve(
 def check(
     learner: str, env: Any, env_args: Any, gamma: Any, steps: int | None, **words: Any
 ) -> int:
-    """Test the conditions for LEARNER, or a checkpoint file, to converge. Exits with 1 if one fails."""
+    """Test whether LEARNER, or a checkpoint file, can converge. Exits with 1 if not."""
     problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AssumptionWarning)  # the report says it better

@@ -16,8 +16,8 @@ def read(path: PathLike, mdp: FiniteMDP | None) -> np.ndarray:
     """With a model, cells are its labels; without one, numbers. An empty action is skipped."""
     table = Table.read(path, ("state", "action"))
     acts = table.texts("action") != ""
-    states = _numbers(table, "state", mdp and mdp.state_labels, np.ones(len(table), bool))
-    actions = _numbers(table, "action", mdp and mdp.action_labels, acts)
+    states = _numbers(table, "state", mdp.state_labels if mdp else None, np.ones(len(table), bool))
+    actions = _numbers(table, "action", mdp.action_labels if mdp else None, acts)
     shape = mdp.action_mask.shape if mdp else (states.max() + 1, actions.max() + 1)
     validation.fits_in_memory(f"a policy for {shape[0]:,} states", 32.0 * shape[0] * shape[1])
     chances = table.numbers("probability", optional=~acts) if "probability" in table else acts * 1.0

@@ -20,6 +20,7 @@ from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
 _STEP_HELP = "A number, or a power law as INITIAL,EXPONENT[,OFFSET]."
+_FEATURE_HELP = "one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy"
 _POLICY_HELP = "'optimal', 'uniform', a checkpoint, a .npy table, or a .csv as `solve` writes."
 
 
@@ -54,9 +55,7 @@ learner_options = options(
         for name in ("critic", "actor", "theta", "w")
     ),
     click.option("--lam", type=float, help="The λ of eligibility traces."),
-    click.option(
-        "--features", help="one-hot, random:N, aggregation:N, tiles:N, fourier:N, or a .npy."
-    ),
+    click.option("--features", help=f"{_FEATURE_HELP}."),
     click.option(
         "--target", "target_policy", help=f"{_POLICY_HELP} By default the problem's, or optimal."
     ),
@@ -155,15 +154,13 @@ def feature_map(text: str, space: Any) -> Any:
     if kind == "one-hot":
         return None
     if kind not in ("random", "aggregation") or not size:
-        raise ValueError(
-            f"features must be one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy, not {text!r}"
-        )
+        raise ValueError(f"features must be {_FEATURE_HELP}, not {text!r}")
     return getattr(features, kind)(Numbering(space, "obs").size, *size)
 
 
 def policy(text: str, env: Any, gamma: float | None) -> Any:
     world = None if env is None else World(env)
-    mdp = world and world.mdp
+    mdp = world.mdp if world else None
     if text.lower() in ("optimal", "uniform"):
         if world is None:
             raise click.UsageError(f"the {text} policy needs --env")

@@ -72,14 +72,17 @@ def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **
         {key: _axis(key, values, env, gamma) for key, values in dict(grid).items()}
         for grid in _listed(study.get("grid", {}))
     ]
-    fixed = {k: v for learner in learners for k, v in recipes.default_target(learner, env).items()}
+    fixed: dict[str, Any] = {
+        k: v for learner in learners for k, v in recipes.default_target(learner, env).items()
+    }
     fixed = {
         k: recipes.interpret(k, v, env, gamma) for k, v in (fixed | study.get("fixed", {})).items()
     }
+    fixed.setdefault("gamma", gamma)
     result = experiments.sweep(
         learners, env, grids, study.get("seeds", 10), study.get("steps", 10**5),
-        points=study.get("points", 20), output=study.get("output"), tensorboard_log=study.get("logdir"),
-        n_jobs=jobs, client=scheduler, **{"gamma": gamma} | fixed,
+        points=study.get("points", 20), output=study.get("output"),
+        tensorboard_log=study.get("logdir"), n_jobs=jobs, client=scheduler, **fixed,
     )  # fmt: skip
     if study.get("output"):
         from asyncrl.files import tables

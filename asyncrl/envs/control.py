@@ -41,7 +41,7 @@ def garnet(
 
 
 def river_swim(n_states: int = 6, gamma: float = 0.99) -> FiniteMDP:
-    """Drifting left pays 0.005 at the near bank; swimming right, upstream, pays 1 at the far one."""
+    """Drifting left pays 0.005 at the near end; swimming upstream pays 1 at the far one."""
     last = validation.count("n_states", n_states, 2, 10**6) - 1
 
     def outcomes(state: int, action: str) -> list[tuple[int, float, float]]:
@@ -78,7 +78,7 @@ def forest(
 
 
 def gambler(goal: int = 100, heads: float = 0.4, gamma: float = 1.0) -> FiniteMDP:
-    """Stake capital on coin flips until broke or at the goal, which pays 1. Action k stakes k + 1."""
+    """Bet on coin flips until broke or at the goal, which pays 1. Action k stakes k + 1."""
     goal, heads = validation.count("goal", goal, 2, 4000), validation.number("heads", heads, 0, 1)
     rows = (
         (capital, stake, capital + change, probability, float(capital + change == goal))

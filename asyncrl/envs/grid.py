@@ -75,7 +75,7 @@ def grid_world(
     numbers[tuple(places.T + 1)] = states
     neighbours = np.stack([numbers[tuple((places + 1 + move).T)] for move in MOVES.values()], 1)
     neighbours = np.where(neighbours < 0, states[:, None], neighbours)
-    successors = neighbours[:, (np.arange(4)[:, None] + [0, -1, 1]) % 4].ravel()
+    successors = neighbours[:, (np.arange(4)[:, None] + np.array([0, -1, 1])) % 4].ravel()
     prizes = np.zeros(len(places))
     for symbol, payoff in payoffs.items():
         prizes[symbols == symbol] = validation.number(f"the reward of {symbol!r}", payoff)

@@ -19,22 +19,27 @@ class Entry(NamedTuple):
     shows: str
 
 
+_CONTROL = {
+    "Garnet": (control.garnet, "a random model of any size, with no structure to exploit"),
+    "RiverSwim": (control.river_swim, "a small sure reward hides a large distant one"),
+    "Forest": (control.forest, "waiting for a larger reward, at the risk of losing it"),
+    "Gambler": (control.gambler, "no discount, and many equally good actions"),
+    "GridWorld": (grid_world, "slipping makes the short way round the risky one"),
+    "Inventory": (control.inventory, "the legal actions depend on the state"),
+}
+_PREDICTION = {
+    "Baird": (prediction.baird, "off-policy TD diverges; a small MSPBE is not convergence"),
+    "ThetaTwoTheta": (prediction.theta_two_theta, "the smallest problem on which TD diverges"),
+    "Boyan": (prediction.boyan, "on-policy learning with features that fit exactly"),
+    "RandomWalk": (prediction.random_walk, "how the features change the speed of learning"),
+    "Collision": (prediction.collision, "products of importance weights, with poor features"),
+}
+_TASKS: dict[str, Any] = {"control": _CONTROL, "prediction": _PREDICTION}
 LIBRARY = {
-    f"asyncrl/{name}-v0": Entry(*entry)
-    for name, *entry in [
-        ("Garnet", control.garnet, "control", "a random model of any size, with no structure to exploit"),
-        ("RiverSwim", control.river_swim, "control", "a small sure reward hides a large distant one"),
-        ("Forest", control.forest, "control", "waiting for a larger reward, at the risk of losing it"),
-        ("Gambler", control.gambler, "control", "no discount, and many equally good actions"),
-        ("GridWorld", grid_world, "control", "slipping makes the short way round the risky one"),
-        ("Inventory", control.inventory, "control", "the legal actions depend on the state"),
-        ("Baird", prediction.baird, "prediction", "off-policy TD diverges; a small MSPBE is not convergence"),
-        ("ThetaTwoTheta", prediction.theta_two_theta, "prediction", "the least problem on which TD diverges"),
-        ("Boyan", prediction.boyan, "prediction", "on-policy learning with features that fit exactly"),
-        ("RandomWalk", prediction.random_walk, "prediction", "how the features change the speed of learning"),
-        ("Collision", prediction.collision, "prediction", "products of importance weights, with poor features"),
-    ]
-}  # fmt: skip
+    f"asyncrl/{name}-v0": Entry(build, task, shows)
+    for task, entries in _TASKS.items()
+    for name, (build, shows) in entries.items()
+}
 
 
 def make(name: str, render_mode: str | None = None, **parameters: Any) -> FiniteMDPEnv:

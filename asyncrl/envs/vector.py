@@ -63,7 +63,8 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         actions = np.array(validation.shaped("actions", actions, (self.num_envs,)))
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
             raise gym.error.ResetNeeded(f"copy {self._ended.argmax()} has ended: reset it first")
-        outcome = (np.zeros(self.num_envs), *np.zeros((2, self.num_envs), bool))
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        outcome = (np.zeros(self.num_envs), terminated, truncated)
         self._kernels[0](*self._step_arguments(actions, outcome))
         info = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.any():
@@ -78,7 +79,8 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def render(self) -> Any:
         frames = []
-        for self.single.s in self._states.tolist():
+        for state in self._states.tolist():
+            self.single.s = state
             frames.append(self.single.render())
         return tuple(frames)
 

@@ -28,7 +28,7 @@ def interval(
 
 
 def _block_starts(stream_start: np.ndarray) -> np.ndarray:
-    """Blocks of about √n rows or more, in whole episodes unless one is over a twentieth of the log."""
+    """Blocks of √n rows or so, in whole episodes unless one is over a twentieth of the log."""
     n = len(stream_start)
     length = max(int(np.sqrt(n)), n // _MOST_BLOCKS)
     starts = np.flatnonzero(stream_start)

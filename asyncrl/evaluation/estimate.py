@@ -46,7 +46,8 @@ class Evaluation:
         )
         if not self.is_supported:
             return f"no estimate: {lack}\n{size}"
-        answer = f"value {self.estimate:.6g}, {self.confidence:.0%} interval [{self.low:.6g}, {self.high:.6g}]"
+        bounds = f"[{self.low:.6g}, {self.high:.6g}]"
+        answer = f"value {self.estimate:.6g}, {100 * self.confidence:g}% interval {bounds}"
         return f"{answer}\n{size}" + (
             f"\nthe interval is widened, since {lack}" if self.gaps else ""
         )

@@ -16,10 +16,8 @@ from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
 from asyncrl.trajectory import Trajectory
 
-_ROW = np.dtype(
-    [("obs", "i8"), ("action", "i8"), ("reward", "f8"), ("next_obs", "i8"), ("terminated", "?"), ("first", "?")],
-    align=True,
-)  # fmt: skip
+_COLUMNS = {"obs": "i8", "action": "i8", "reward": "f8", "next_obs": "i8", "terminated": "?"}
+_ROW = np.dtype([*_COLUMNS.items(), ("first", "?")], align=True)
 _CHUNK = 2**22
 
 
@@ -81,7 +79,7 @@ def _simulate(
     ended = np.append(log["first"][1:], run.streams["state"] == NOWHERE)
     masked = not mdp.action_mask.all()
     return Trajectory(
-        *(log[name] for name in ("obs", "action", "reward", "next_obs", "terminated")),
+        **{name: log[name] for name in _COLUMNS},
         truncated=ended & ~log["terminated"],
         behavior_prob=table[log["obs"], log["action"]],
         action_mask=mdp.action_mask[log["obs"]] if masked else None,
@@ -129,5 +127,6 @@ def _step_through(
         )
         if terminated or truncated:
             obs, info = env.reset()
-    columns: Any = map(list, zip(*log, strict=True))
-    return Trajectory(*columns, action_mask=masks if masks and not np.all(masks) else None)
+    names = (*_COLUMNS, "truncated", "behavior_prob")
+    columns = dict(zip(names, map(list, zip(*log, strict=True)), strict=True))
+    return Trajectory(**columns, action_mask=masks if masks and not np.all(masks) else None)

@@ -20,7 +20,7 @@ from asyncrl.mdp import FiniteMDP
 def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, float, int]:
     """V, Q, the actions, the error bound, the part that rounding explains, and the iterations."""
     idling = _idling_actions(mdp)
-    can_idle, states, stop = idling.any(axis=1), np.arange(mdp.n_states), mdp.n_actions
+    can_idle, states, stop = idling.sum(axis=1) > 0, np.arange(mdp.n_states), mdp.n_actions
     actions, iteration = _way_out(mdp, can_idle), 0
     while True:
         iteration += 1

@@ -74,7 +74,7 @@ def sensitivity(
 
 
 def grid_policy(env: Any, policy: Any = None, values: Any = None, ax: Any = None) -> Any:
-    """Arrows for `policy` over `values`, on a grid world or FrozenLake; by default the optimal ones."""
+    """Arrows for `policy` over `values`, by default the optimal ones, on a grid or FrozenLake."""
     world = World(env)
     core = layers(world.env)[-1]
     if getattr(core, "grid", None) is None and not (
@@ -101,9 +101,9 @@ def grid_policy(env: Any, policy: Any = None, values: Any = None, ax: Any = None
         used = drawn & (table[:, action] > 0.05)
         length = 0.42 * stride * np.sqrt(table[used, action])
         ax.quiver(
-            columns[used], rows[used], right * length, down * length, angles="xy", units="xy", scale=1,
-            width=0.07 * stride, headwidth=3, headlength=3, headaxislength=3, color="white",
-            edgecolor="black", linewidth=0.5,
+            columns[used], rows[used], right * length, down * length, angles="xy",
+            units="xy", scale=1, width=0.07 * stride, headwidth=3, headlength=3, headaxislength=3,
+            color="white", edgecolor="black", linewidth=0.5,
         )  # fmt: skip
     for row, column in np.argwhere(~np.isin(cells, list("#.F")))[:_MOST_ARROWS]:
         corner = 0.33 * (cells[row, column] == "S")

@@ -96,8 +96,9 @@ class SweepResult:
             file.write(step, summaries.scalars(scores | {"diverged": self.diverged[number].mean()}))
 
     def __repr__(self) -> str:
-        size = f"{len(self.settings)} settings × {len(self.seeds)} seeds, {self.diverged.sum()} diverged"
-        return f"SweepResult({size}); best by mean {self.metric()}:\n{self.best().to_string(index=False)}"
+        size = f"{len(self.settings)} settings × {len(self.seeds)} seeds"
+        title = f"SweepResult({size}, {self.diverged.sum()} diverged); best mean {self.metric()}:"
+        return f"{title}\n{self.best().to_string(index=False)}"
 
     def _scores(self, metric: str, by: str) -> np.ndarray:
         if by not in ("area", "final"):

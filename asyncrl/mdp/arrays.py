@@ -29,7 +29,7 @@ def _pair_matrix(P: Any) -> Any:
         P = P.reshape(-1, P.shape[2])
     elif P.ndim != 2 or 0 in P.shape or P.shape[0] % P.shape[1]:
         raise ValueError(f"a sparse P must have shape (S*A, S), not {P.shape}")
-    check_size(P.shape[0], P.nnz if sparse.issparse(P) else np.count_nonzero(P))
+    check_size(P.shape[0], P.nnz if sparse.issparse(P) else int(np.count_nonzero(P)))
     return sparse.csr_array(P, copy=True)
 
 
@@ -56,7 +56,7 @@ def from_mdptoolbox(P: Any, R: Any) -> dict[str, Any]:
     pairs = _interleave("P", P)
     if sparse.issparse(R):
         R = R.toarray()
-    if np.iterable(R) and np.ndim(next(iter(R), None)) == 2 and not isinstance(R, np.matrix):
+    if np.iterable(R) and np.ndim(next(iter(R), 0)) == 2 and not isinstance(R, np.matrix):
         return {"P": pairs, "R": _interleave("R", R)}
     R = validation.floats("R", R)
     shape = (pairs.shape[1], pairs.shape[0] // pairs.shape[1])

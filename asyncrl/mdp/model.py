@@ -300,7 +300,7 @@ def _idle_states(lists: Transitions, shape: tuple[int, ...]) -> np.ndarray:
     """The states whose actions all loop with reward 0."""
     sources = np.repeat(np.arange(shape[0], dtype=np.int32), np.diff(lists.offsets[:: shape[1]]))
     busy = lists.total((lists.next_states != sources) | (lists.rewards != 0))
-    return ~busy.reshape(shape).any(axis=1)
+    return np.count_nonzero(busy.reshape(shape), axis=1) == 0
 
 
 def _noise(reward_std: Any, shape: tuple[int, ...]) -> np.ndarray:

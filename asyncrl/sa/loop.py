@@ -143,7 +143,7 @@ def build(plans: tuple[Plan, ...], shares_process: bool, is_compiled: bool) -> F
         one, other, (z, other_z) = borrow(books[0]), borrow(books[1]), states
         record_steps, sample_steps = marks
         next_record = np.searchsorted(record_steps, begin + 1)
-        next_sample = np.searchsorted(sample_steps, begin + 1)
+        next_sample = int(np.searchsorted(sample_steps, begin + 1))
         fault, n, other_count = 0, begin, 0
         while n < end:
             n += 1

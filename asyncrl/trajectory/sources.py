@@ -1,4 +1,4 @@
-"""Trajectory's arguments from other libraries' containers, which are read without importing them."""
+"""Trajectory's arguments from other libraries' containers, read without importing them."""
 
 from collections.abc import Mapping
 from typing import Any
