@@ -1,0 +1,222 @@
+"""Each workload yields rows: a name, our side, the peer's name and side, and the ratio to reach.
+
+A side is a function to time, and the amount of work that one call does.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import gymnasium as gym
+import numba
+import numpy as np
+
+import asyncrl
+from asyncrl import TD, TDC, ActorCritic, FiniteMDP, PowerLaw, QLearning, envs, exact, features, sa
+
+LAKE = "FrozenLake-v1"
+
+
+def learning(agent, n_steps):
+    return lambda: agent.learn(n_steps), n_steps
+
+
+def predictor(learner, n_states, matrix, **options):
+    target = np.random.default_rng(0).dirichlet(np.ones(4), n_states)
+    return learner(envs.garnet(n_states), matrix, target, np.full((n_states, 4), 0.25), seed=0, **options)
+
+
+def against_jax(name, agent, goal, n_steps=10**6):
+    import jax_peers
+
+    peer = (jax_peers.linear if isinstance(agent, TD | TDC) else jax_peers.tabular)(agent, n_steps)
+    return name, learning(agent, 4 * n_steps), "JAX", (peer, n_steps), goal
+
+
+def control():
+    for size, goal in (((100, 4), 4), ((10_000, 8), 3)):
+        agent = ActorCritic(envs.garnet(*size), seed=0)
+        yield against_jax(f"ActorCritic, Garnet {size[0]:,}×{size[1]}", agent, goal)
+    yield against_jax("QLearning, Garnet 100×4", QLearning(envs.garnet(), seed=0), 2)
+    late = ActorCritic(envs.garnet(), seed=0).learn(10**8)
+    early = lambda: ActorCritic(late.env, seed=0).learn(4 * 10**6)  # noqa: E731
+    yield "ActorCritic after 10⁸ steps", learning(late, 4 * 10**6), "its start", (early, 4 * 10**6), None
+
+
+def prediction():
+    for n_features in (8, 64, 256):
+        agent = predictor(TDC, 1000, features.random(1000, n_features))
+        yield against_jax(f"TDC, {n_features} dense features", agent, 2)
+    yield against_jax("TD, 64 dense features", predictor(TD, 1000, features.random(1000, 64)), 2)
+
+
+def sparse_features():
+    space = gym.spaces.Box(0, 1, (2,))
+    points = np.random.default_rng(0).random((1000, 2))
+    for lam in (0.0, 0.2):
+        few, many = (
+            learning(predictor(TDC, 1000, features.TileCoding(space, 8, n).matrix(points), lam=lam), 10**6)
+            for n in (10, 100)
+        )
+        yield f"TDC, λ = {lam:g}, 8 of 81,608 tiles active", many, "8 of 968", few, None
+
+
+def numpy_q_learning(env, n_steps):
+    Q, random = np.zeros((env.observation_space.n, env.action_space.n)), np.random.default_rng(0)
+    state, _ = env.reset(seed=0)
+    for _ in range(n_steps):
+        action = int(random.integers(Q.shape[1]) if random.random() < 0.5 else np.argmax(Q[state]))
+        next_state, reward, terminated, truncated, _ = env.step(action)
+        Q[state, action] += 0.1 * (reward + 0.99 * Q[next_state].max() * (not terminated) - Q[state, action])
+        state = env.reset()[0] if terminated or truncated else next_state
+
+
+def only_stepping(env, actions):
+    env.reset(seed=0)
+    for action in actions:
+        _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
+            env.reset()
+
+
+def frozen_lake():
+    env, n = gym.make(LAKE), 50_000
+    actions = np.random.default_rng(0).integers(4, size=n).tolist()
+    with tempfile.TemporaryDirectory() as folder:
+        logged, quiet = (
+            (lambda log=log: ActorCritic(env, seed=0, tensorboard_log=log).learn(10**7), 10**7)
+            for log in (folder, None)
+        )
+        loop = (lambda: numpy_q_learning(env, n), n)
+        yield "FrozenLake, TensorBoard on", logged, "NumPy Q-learning", loop, 300
+        yield "FrozenLake, TensorBoard on", logged, "logging off", quiet, 0.9
+        stepping = (lambda: only_stepping(env, actions), n)
+        agent = ActorCritic(gym.make(LAKE), seed=0, engine="python", tensorboard_log=folder)
+        yield 'FrozenLake, engine="python"', learning(agent, n), "only stepping", stepping, 0.7
+        agent.close()
+    ours = envs.FiniteMDPEnv(FiniteMDP.from_env(env), max_episode_steps=100)
+    yield "FiniteMDPEnv.step", (lambda: only_stepping(ours, actions), n), LAKE, stepping, 2
+
+
+def given_transitions():
+    mdp, n = envs.garnet(), 4 * 10**6
+    log, agent, Q = asyncrl.record(mdp, None, n, seed=0), ActorCritic(mdp), np.zeros((100, 4))
+    rows = list(zip(*(c[:100_000].tolist() for c in (log.obs, log.action, log.reward, log.next_obs)), strict=True))
+
+    def ours():
+        for state, action, reward, next_state in rows:
+            agent.update(state, action, reward, next_state)
+
+    def theirs():
+        for state, action, reward, next_state in rows:
+            Q[state, action] += 0.1 * (reward + 0.99 * Q[next_state].max() - Q[state, action])
+
+    yield "update", (ours, len(rows)), "NumPy update", (theirs, len(rows)), 1
+    yield "learn_from", (lambda: agent.learn_from(log), n), "our learn", learning(agent, n), 1
+
+
+def vector_env():
+    def side(mode, n_calls):
+        vector = gym.make_vec("asyncrl/Garnet-v0", 1024, vectorization_mode=mode)
+        vector.reset(seed=0)
+        actions = vector.action_space.sample()
+        return lambda: [vector.step(actions) and None for _ in range(n_calls)], 1024 * n_calls
+
+    yield "vector environment, 1,024 copies", side(None, 3000), "SyncVectorEnv", side("sync", 20), 100
+
+
+def sweep():
+    import jax_peers
+
+    mdp, n = envs.garnet(), 500_000
+    agent = ActorCritic(mdp)
+    scan, batched = jax_peers.tabular(agent, n), jax_peers.tabular(agent, n // 10, n_seeds=64)
+
+    def threaded():
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda _: scan(), range(8)))
+
+    peers = {"JAX scan": (scan, n), "JAX scan, 2 threads": (threaded, 8 * n), "JAX vmap": (batched, 64 * n // 10)}
+    best = max(peers, key=lambda name: rate(*peers[name]))
+    ours = (lambda: asyncrl.sweep(ActorCritic, mdp, {}, 64, 4 * n, progress_bar=False), 64 * 4 * n)
+    yield "sweep, 64 seeds of 2·10⁶ steps", ours, best, peers[best], 6
+
+
+def rate(function, work):
+    function()
+    began = time.perf_counter()
+    function()
+    return work / (time.perf_counter() - began)
+
+
+def solvers():
+    from quantecon.markov import DiscreteDP
+
+    layout = ["S" + "." * 199, *["." * 200] * 198, "." * 199 + "G"]
+    models = {
+        "Garnet 1,000×8": envs.garnet(1000, 8),
+        "Garnet 100,000×8": envs.garnet(100_000, 8),
+        "slippery 200×200 grid": envs.grid_world(layout, slip=0.2).mdp,
+    }
+    for name, mdp in models.items():
+        states, actions = np.divmod(np.arange(mdp.R.size), mdp.n_actions)
+        P = mdp.P.tolil() if mdp.terminal.any() else mdp.P
+        for pair in np.flatnonzero(mdp.terminal[states]):
+            P[pair, states[pair]] = 1
+        peer = DiscreteDP(mdp.R.ravel().copy(), P.tocsr(), mdp.gamma, states, actions)
+        # Its epsilon is twice the error in V.
+        theirs = lambda peer=peer: peer.solve("mpi", epsilon=2e-6, max_iter=10**5)  # noqa: E731
+        ours = lambda mdp=mdp: exact.solve(mdp, tol=1e-6)  # noqa: E731
+        assert np.abs(ours().V - theirs().v).max() < 2e-6
+        yield f"exact.solve, {name}", (ours, 1), "QuantEcon", (theirs, 1), 2
+
+
+def recursion():
+    drift = numba.njit(lambda q, z: 0.9 - (z <= q))
+    move = numba.njit(lambda q, z, rng: 0.5 * z + rng.standard_normal())
+    iterate, n = sa.Iterate(0.0, drift, PowerLaw(1, 0.7), markov=sa.Markov(0.0, move)), 10**7
+
+    @numba.njit
+    def by_hand(n_steps, rng):
+        q = z = 0.0
+        for step in range(1, n_steps + 1):
+            q += step**-0.7 * (0.9 - (z <= q))
+            z = 0.5 * z + rng.standard_normal()
+        return q
+
+    peer = (lambda: by_hand(n, np.random.default_rng(0)), n)
+    yield "sa.run, a quantile", (lambda: sa.run(iterate, n, seed=0), n), "Numba by hand", peer, 0.5
+
+
+def start_up():
+    def side(code):
+        return lambda: subprocess.run([sys.executable, "-c", code], check=True), 1
+
+    ours = side(f"import asyncrl; asyncrl.ActorCritic({LAKE!r}).learn(1000)")
+    yield "a new process, 1,000 steps", ours, "importing SB3", side("import stable_baselines3"), 1
+
+
+def other_shapes():
+    for size in ((100, 2, 5), (100, 50, 5), (1000, 4, 1), (1000, 4, 200), (10**6, 4, 5)):
+        agent = ActorCritic(envs.garnet(*size), seed=0)
+        name = f"ActorCritic, Garnet {size[0]:,}×{size[1]}, successors: {size[2]}"
+        yield against_jax(name, agent, 2, n_steps=300_000)
+    plain = learning(ActorCritic(envs.garnet(21, 21), seed=0), 2 * 10**6)
+    masked = learning(ActorCritic("asyncrl/Inventory-v0", seed=0), 2 * 10**6)
+    yield "ActorCritic, masks (Inventory)", masked, "Garnet 21×21", plain, None
+    agent = ActorCritic(envs.garnet(), seed=0)
+    brief = learning(ActorCritic(envs.FiniteMDPEnv(envs.garnet(), 2), seed=0), 4 * 10**6)
+    yield "ActorCritic, episodes of 2 steps", brief, "no episodes", learning(agent, 4 * 10**6), None
+    calls = (lambda: [agent.learn(100) for _ in range(10_000)], 10**6)
+    yield "learn(100), called 10,000 times", calls, "one call", learning(agent, 10**6), None
+    batch, Q = np.random.default_rng(0).integers(100, size=10**5), agent.Q
+    ours = (lambda: agent.predict(batch, deterministic=True), 10**5)
+    yield "predict, a batch of 10⁵", ours, "Q[obs].argmax", (lambda: Q[batch].argmax(axis=1), 10**5), None
+
+
+WORKLOADS = (
+    control, prediction, sparse_features, frozen_lake, given_transitions, vector_env, sweep,
+    solvers, recursion, start_up, other_shapes,
+)  # fmt: skip
