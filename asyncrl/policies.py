@@ -1,12 +1,12 @@
 """Policies as tables of probabilities, with one row per state or observation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.spaces import Numbering
+from asyncrl.spaces import WHOLE, Numbering
 
 
 def uniform(legal: np.ndarray) -> np.ndarray:
@@ -25,11 +25,15 @@ def restricted(policy: np.ndarray, legal: np.ndarray) -> np.ndarray:
     return uniform(np.where(kept.any(axis=-1, keepdims=True), kept, legal))
 
 
+def cumulative(policy: np.ndarray) -> np.ndarray:
+    """Running totals that reach exactly 1 at the last possible action."""
+    totals = policy.cumsum(axis=-1)
+    return totals / totals[..., -1:]
+
+
 def sample(policy: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """One action for each row."""
-    cumulative = policy.cumsum(axis=-1)
-    quantiles = random.random((*policy.shape[:-1], 1)) * cumulative[..., -1:]
-    return (cumulative > quantiles).argmax(axis=-1)
+    return (cumulative(policy) > random.random((*policy.shape[:-1], 1))).argmax(axis=-1)
 
 
 def as_table(name: str, policy: Any, legal: np.ndarray, ignored: Any = False) -> np.ndarray:
@@ -49,21 +53,22 @@ def as_table(name: str, policy: Any, legal: np.ndarray, ignored: Any = False) ->
 
 
 def tabulate(
-    name: str, function: Callable[[Any], Any], observations: Iterable[Any], actions: Numbering
+    name: str, function: Callable[[Any], Any], observations: Any, actions: Numbering
 ) -> np.ndarray:
     """A row per observation, from a function that returns probabilities or an action."""
-    rows = []
-    for observation in observations:
+    rows, is_stochastic = np.zeros((len(observations), actions.size)), False
+    for row, observation in zip(rows, observations, strict=True):
         answer = function(observation)
-        if np.ndim(answer) == 0:
-            answer = np.arange(actions.size) == actions.index(answer)
-        if np.shape(answer) != (actions.size,):
+        if type(answer) in WHOLE or np.ndim(answer) == 0:
+            row[actions.index(answer)] = 1
+        elif np.shape(answer) == row.shape:
+            row[:], is_stochastic = validation.floats(name, answer), True
+        else:
             raise ValueError(
                 f"{name} must return an action or {actions.size} probabilities, but returned "
                 f"{answer!r} for the observation {observation!r}"
             )
-        rows.append(answer)
-    return validation.distributions(name, rows, (len(rows), actions.size))
+    return validation.distributions(name, rows, rows.shape) if is_stochastic else rows
 
 
 def check_coverage(target: np.ndarray, behavior: np.ndarray, places: Any = None) -> None:

@@ -53,6 +53,8 @@ class Numbering:
     def indices(self, elements: Any) -> np.ndarray:
         """The numbers of a batch, or of one element as a 0-d array."""
         if self._is_discrete:
+            if type(elements) in WHOLE and 0 <= int(elements) - self._start < self.size:
+                return np.array(int(elements) - self._start)
             return validation.indices(self.name, elements, self.size, self._start)
         columns = coordinates(self.space, elements)
         if columns.shape[-1:] != (len(self._axes),):

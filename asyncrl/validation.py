@@ -9,6 +9,7 @@ import numpy as np
 MEMORY_LIMIT = 16 * 2**30  # bytes, for any one table
 MAX_MAGNITUDE = 1e100  # of a reward, feature or initial value; leaves room to square it
 SUM_TOLERANCE = 1e-5  # admits float32 and six printed digits
+_ROUNDING = 1e-14
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -94,11 +95,13 @@ def indices(name: str, values: Any, size: int, start: int = 0) -> np.ndarray:
 
 def distributions(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A copy of `values` whose last axis holds probabilities that sum to 1."""
-    array = finite(name, shaped(name, floats(name, values), shape))
-    if (array < 0).any():
-        where = first(array < 0)
-        raise ValueError(f"{name}{list(where)} is a negative probability, {array[where]}")
+    array = shaped(name, floats(name, values), shape)
+    if not (array.min(initial=0) >= 0 and array.max(initial=0) <= 2):
+        where = first(~((array >= 0) & (array <= 2)))
+        raise ValueError(f"{name}{list(where)} is {array[where]}, which is not a probability")
     totals = array.sum(axis=-1)
+    if np.abs(totals - 1).max(initial=0) <= _ROUNDING:
+        return array.copy()
     if (bad := np.abs(totals - 1) > SUM_TOLERANCE).any():
         place = f" in state {first(bad)[0]}" if array.ndim > 1 else ""
         raise ValueError(f"{name} must sum to 1{place}, not {totals[first(bad)]:.6g}")
@@ -107,7 +110,7 @@ def distributions(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def normalisers(totals: np.ndarray) -> np.ndarray:
     """What to divide rows by. Rounding error is left alone, so that reloading changes no bit."""
-    return np.where(np.abs(totals - 1) > 1e-14, totals, 1.0)
+    return np.where(np.abs(totals - 1) > _ROUNDING, totals, 1.0)
 
 
 def first(found: np.ndarray) -> tuple[int, ...]:

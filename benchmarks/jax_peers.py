@@ -71,7 +71,9 @@ def tabular(agent, n_steps, n_seeds=None):
         else:
             pi = (new_Q.max() == new_Q) / jnp.sum(new_Q.max() == new_Q)
         row = jnp.concatenate([new_Q, pi, visits])
-        table = jax.lax.dynamic_update_slice(table, row[None], (state, 0), allow_negative_indices=False)
+        table = jax.lax.dynamic_update_slice(
+            table, row[None], (state, 0), allow_negative_indices=False
+        )
         return table, next_state, row_of(table, next_state)
 
     table = jnp.asarray(np.hstack([agent.Q, agent.pi, agent.visits]))

@@ -25,7 +25,9 @@ def learning(agent, n_steps):
 
 def predictor(learner, n_states, matrix, **options):
     target = np.random.default_rng(0).dirichlet(np.ones(4), n_states)
-    return learner(envs.garnet(n_states), matrix, target, np.full((n_states, 4), 0.25), seed=0, **options)
+    return learner(
+        envs.garnet(n_states), matrix, target, np.full((n_states, 4), 0.25), seed=0, **options
+    )
 
 
 def against_jax(name, agent, goal, n_steps=10**6):
@@ -42,7 +44,13 @@ def control():
     yield against_jax("QLearning, Garnet 100×4", QLearning(envs.garnet(), seed=0), 2)
     late = ActorCritic(envs.garnet(), seed=0).learn(10**8)
     early = lambda: ActorCritic(late.env, seed=0).learn(4 * 10**6)  # noqa: E731
-    yield "ActorCritic after 10⁸ steps", learning(late, 4 * 10**6), "its start", (early, 4 * 10**6), None
+    yield (
+        "ActorCritic after 10⁸ steps",
+        learning(late, 4 * 10**6),
+        "its start",
+        (early, 4 * 10**6),
+        None,
+    )
 
 
 def prediction():
@@ -57,7 +65,10 @@ def sparse_features():
     points = np.random.default_rng(0).random((1000, 2))
     for lam in (0.0, 0.2):
         few, many = (
-            learning(predictor(TDC, 1000, features.TileCoding(space, 8, n).matrix(points), lam=lam), 10**6)
+            learning(
+                predictor(TDC, 1000, features.TileCoding(space, 8, n).matrix(points), lam=lam),
+                10**6,
+            )
             for n in (10, 100)
         )
         yield f"TDC, λ = {lam:g}, 8 of 81,608 tiles active", many, "8 of 968", few, None
@@ -69,7 +80,9 @@ def numpy_q_learning(env, n_steps):
     for _ in range(n_steps):
         action = int(random.integers(Q.shape[1]) if random.random() < 0.5 else np.argmax(Q[state]))
         next_state, reward, terminated, truncated, _ = env.step(action)
-        Q[state, action] += 0.1 * (reward + 0.99 * Q[next_state].max() * (not terminated) - Q[state, action])
+        Q[state, action] += 0.1 * (
+            reward + 0.99 * Q[next_state].max() * (not terminated) - Q[state, action]
+        )
         state = env.reset()[0] if terminated or truncated else next_state
 
 
@@ -103,7 +116,12 @@ def frozen_lake():
 def given_transitions():
     mdp, n = envs.garnet(), 4 * 10**6
     log, agent, Q = asyncrl.record(mdp, None, n, seed=0), ActorCritic(mdp), np.zeros((100, 4))
-    rows = list(zip(*(c[:100_000].tolist() for c in (log.obs, log.action, log.reward, log.next_obs)), strict=True))
+    rows = list(
+        zip(
+            *(c[:100_000].tolist() for c in (log.obs, log.action, log.reward, log.next_obs)),
+            strict=True,
+        )
+    )
 
     def ours():
         for state, action, reward, next_state in rows:
@@ -124,7 +142,13 @@ def vector_env():
         actions = vector.action_space.sample()
         return lambda: [vector.step(actions) and None for _ in range(n_calls)], 1024 * n_calls
 
-    yield "vector environment, 1,024 copies", side(None, 3000), "SyncVectorEnv", side("sync", 20), 100
+    yield (
+        "vector environment, 1,024 copies",
+        side(None, 3000),
+        "SyncVectorEnv",
+        side("sync", 20),
+        100,
+    )
 
 
 def sweep():
@@ -138,10 +162,11 @@ def sweep():
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda _: scan(), range(8)))
 
-    peers = {"JAX scan": (scan, n), "JAX scan, 2 threads": (threaded, 8 * n), "JAX vmap": (batched, 64 * n // 10)}
+    peers = {"JAX scan": (scan, n), "JAX vmap": (batched, 64 * n // 10)}
     best = max(peers, key=lambda name: rate(*peers[name]))
     ours = (lambda: asyncrl.sweep(ActorCritic, mdp, {}, 64, 4 * n, progress_bar=False), 64 * 4 * n)
     yield "sweep, 64 seeds of 2·10⁶ steps", ours, best, peers[best], 6
+    yield "sweep, 64 seeds of 2·10⁶ steps", ours, "JAX scan on 2 threads", (threaded, 8 * n), None
 
 
 def rate(function, work):
@@ -213,7 +238,13 @@ def other_shapes():
     yield "learn(100), called 10,000 times", calls, "one call", learning(agent, 10**6), None
     batch, Q = np.random.default_rng(0).integers(100, size=10**5), agent.Q
     ours = (lambda: agent.predict(batch, deterministic=True), 10**5)
-    yield "predict, a batch of 10⁵", ours, "Q[obs].argmax", (lambda: Q[batch].argmax(axis=1), 10**5), None
+    yield (
+        "predict, a batch of 10⁵",
+        ours,
+        "Q[obs].argmax",
+        (lambda: Q[batch].argmax(axis=1), 10**5),
+        None,
+    )
 
 
 WORKLOADS = (

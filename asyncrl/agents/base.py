@@ -363,7 +363,7 @@ class Agent(SB3Model):
             self._until_point = 0 if self._reporter.root else math.inf
         # The TD error shows divergence at once; this catches the rest, at O(1) a step.
         self._unchecked += n_steps
-        if 10 * self._unchecked >= self.core.n_parameters:
+        if self._unchecked >= 10_000 + self.core.n_parameters // 10:
             self._unchecked = 0
             self._check_finite()
         if self.verbose:
@@ -385,7 +385,7 @@ class Agent(SB3Model):
         if now >= reporter.next_step:
             if now > reporter.last_step:
                 reporter.record()
-            reporter.plan(now, 5 * now)
+            reporter.plan(now, 4 * now)
         self._until_point = reporter.next_step - now
         _UNFLUSHED.add(self)
 

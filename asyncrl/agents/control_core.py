@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl import policies, validation
-from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, copy_into
+from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, StepReader, copy_into
 from asyncrl.exact.errors import ControlErrors
 from asyncrl.jit import Records, aligned_zeros, compiled, rows
 from asyncrl.jit.lanes import padded
@@ -111,13 +111,14 @@ class ControlCore(Core):
 
     def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
         states = self.observations.indices(observations)
-        pi, uniform = self.column("pi")[states], self.column("uniform")[states]
+        pi = _rows(self.column("pi"), states)
+        uniform = _rows(self.column("uniform"), states) if exploring else 0.0
         if allowed is not None:
             legal = self.legal[states] & allowed
             uniform, pi = policies.uniform(legal), pi * legal
             fallback = policies.greedy(self.column("Q")[states], legal)
             pi = policies.uniform(np.where(pi.any(axis=-1, keepdims=True), pi, fallback))
-        return (1 - self.epsilon) * pi + self.epsilon * uniform if exploring else pi.copy()
+        return (1 - self.epsilon) * pi + self.epsilon * uniform if exploring else pi
 
     def parameters(self, states: Any = EVERYWHERE) -> Arrays:
         return {name: np.array(self.column(name)[states]) for name in ("Q", "pi")}
@@ -128,7 +129,10 @@ class ControlCore(Core):
     def visits(self, states: Any = EVERYWHERE) -> np.ndarray:
         return self.column("visits")[states].astype(np.int64)
 
-    def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
+    def step_sizes(self) -> StepReader:
+        return self._mean_steps
+
+    def _mean_steps(self, visits: np.ndarray) -> dict[str, float]:
         """Each clock is local, so this is the mean over the pairs or states seen so far."""
         clocks = {
             name: visits.sum(axis=1) if name == "actor_step" else visits for name in self.steps
@@ -184,3 +188,8 @@ class ControlCore(Core):
         if self.softness:
             pi = (1 - self.softness) * pi + self.softness * self.column("uniform")[states]
         return np.einsum("sa,sa->s", pi, parameters["Q"])
+
+
+def _rows(column: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """A copy. `take` is the quicker for a large batch, but first copies the whole column."""
+    return column.take(states, axis=0) if states.size > len(column) else np.array(column[states])

@@ -2,6 +2,7 @@
 
 import abc
 from collections import deque
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
 Arrays = dict[str, np.ndarray]
+StepReader = Callable[[np.ndarray], dict[str, float]]
 EVERYWHERE = slice(None)
 TOLERANCE = 0.02  # the relative error under which a run counts as converged
 _LONGEST_HORIZON = 1000.0
@@ -151,8 +153,8 @@ class Core(abc.ABC):
         """How often each action has been learned from."""
 
     @abc.abstractmethod
-    def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
-        """The steps now in use, by the name of their argument."""
+    def step_sizes(self) -> StepReader:
+        """A function from a copy of `visits` to the steps now in use. It may be called later."""
 
     @abc.abstractmethod
     def greedy_learner(self) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled
-from asyncrl.jit.vectors import add
+from asyncrl.jit.vectors import add, dots
 
 
 @compiled
@@ -25,13 +25,14 @@ class GTD2Rule(NamedTuple):
 
     def update(self, x: Sample) -> None:
         e, alpha, beta = x.trace(1.0), x.theta_step, x.w_step
-        correction, predicted = x.discount * (1 - x.lam) * e.dot(self.w), x.phi.dot(self.w)
+        e_w, phi_w = dots(e, x.phi, self.w)
+        correction = x.discount * (1 - x.lam) * e_w
         add(
             self.theta,
-            x.phi.times(alpha * x.rho * predicted),
+            x.phi.times(alpha * x.rho * phi_w),
             x.next_phi.times(-alpha * correction),
         )
-        add(self.w, e.times(beta * x.delta), x.phi.times(-beta * predicted))
+        add(self.w, e.times(beta * x.delta), x.phi.times(-beta * phi_w))
 
 
 class GTD2(PredictionAgent):

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.agents.core import Arrays, copy_into
+from asyncrl.agents.core import Arrays, StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.agents.off_policy import CLOCK, Pace
+from asyncrl.jit import aligned_zeros
 from asyncrl.jit.vectors import DenseMatrix, DenseTraces, NoTraces, SparseTraces
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw, tabulate
 
@@ -18,9 +19,10 @@ def make_pace(
     steps: dict[str, PowerLaw], max_norm: float, max_rho: float, memory: float, n_streams: int
 ) -> Pace:
     theta, w = (steps.get(name, _UNUSED) for name in ("theta_step", "w_step"))
-    clocks = np.array([(0, max_norm, max_rho)], CLOCK)
+    clocks = aligned_zeros((1,), CLOCK)
+    clocks[0] = 0, max_norm, max_rho
     scaled = isinstance(theta, ScaledPowerLaw), isinstance(w, ScaledPowerLaw)
-    return Pace(clocks, tabulate(theta), tabulate(w), *scaled, memory, np.zeros(n_streams))
+    return Pace(clocks, tabulate(theta), tabulate(w), *scaled, memory, aligned_zeros((n_streams,)))
 
 
 def unscaled(steps: dict[str, PowerLaw], pace: Pace) -> dict[str, PowerLaw]:
@@ -35,9 +37,10 @@ def unscaled(steps: dict[str, PowerLaw], pace: Pace) -> dict[str, PowerLaw]:
     }
 
 
-def step_sizes(steps: dict[str, PowerLaw], pace: Pace) -> dict[str, float]:
+def step_sizes(steps: dict[str, PowerLaw], pace: Pace) -> StepReader:
     n = max(1, int(pace.clocks["n"][0]))
-    return {name: schedule(n) for name, schedule in unscaled(steps, pace).items()}
+    schedules = unscaled(steps, pace)
+    return lambda visits: {name: schedule(n) for name, schedule in schedules.items()}
 
 
 def make_traces(encoding: Encoding, n_streams: int, lam: float) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from asyncrl import policies, validation
 from asyncrl.agents import default_steps, linear
 from asyncrl.agents.control_core import ControlCore
-from asyncrl.agents.core import EVERYWHERE, Arrays, copy_into
+from asyncrl.agents.core import EVERYWHERE, Arrays, StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.jit.vectors import NoTraces
 from asyncrl.schedules import PowerLaw
@@ -68,7 +68,7 @@ class LinearControlCore(ControlCore):
     def effective_steps(self) -> dict[str, PowerLaw]:
         return linear.unscaled(self.steps, self.learner.pace)
 
-    def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
+    def step_sizes(self) -> StepReader:
         return linear.step_sizes(self.steps, self.learner.pace)
 
     def arrays(self) -> Arrays:

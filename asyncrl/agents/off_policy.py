@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl.jit import Records, compiled, inline, rows
-from asyncrl.jit.vectors import Vector
+from asyncrl.jit.vectors import Vector, dots
 from asyncrl.loops.kernels import Transition
 from asyncrl.schedules import StepSizes
 
@@ -75,7 +75,7 @@ class OffPolicy(NamedTuple):
     rule: Any
     features: Any
     norms: np.ndarray  # each row's ‖φ‖²
-    table: Records  # each row's `target`, `behavior` and `visits`
+    table: Records  # each row's `target`, `behavior` with its `cumulative`, and `visits`
     traces: Any
     pace: Pace
     gamma: float
@@ -84,8 +84,9 @@ class OffPolicy(NamedTuple):
 
     def act(self, state: int, u: float) -> int:
         row = self.table[np.uint64(state)]
-        policy = row.target if self.acts_on_target else row.behavior
-        return rows.sample(policy, 0.0, policy, u)
+        if self.acts_on_target:
+            return rows.sample(row.target, 0.0, row.target, u)
+        return rows.quantile(row.cumulative, u)
 
     def update(self, step: Transition) -> float:
         state, action = np.uint64(step.state), np.uint64(step.action)
@@ -96,7 +97,8 @@ class OffPolicy(NamedTuple):
         alpha, beta = self.pace.tick(norm, rho, step)
         phi, next_phi = self.features.vector(step.state), self.features.vector(step.next_state)
         discount = 0.0 if step.terminated else self.gamma
-        delta = step.reward + discount * next_phi.dot(theta) - phi.dot(theta)
+        value, next_value = dots(phi, next_phi, theta)
+        delta = step.reward + discount * next_value - value
         unit = self.pace.clocks[0].max_norm if self.pace.scales_w else 1.0
         self.rule.update(
             Sample(

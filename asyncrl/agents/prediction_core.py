@@ -7,7 +7,7 @@ import numpy as np
 
 from asyncrl import exact, policies, validation
 from asyncrl.agents import given_policy, linear
-from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, copy_into
+from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.agents.off_policy import OffPolicy
 from asyncrl.exact.errors import PredictionErrors
@@ -17,7 +17,7 @@ from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw
 from asyncrl.trajectory.log import MISSING_PROBABILITIES
 
-_FIELDS = ("behavior", "target", "visits")
+_FIELDS = ("cumulative", "behavior", "target", "visits")
 
 
 class PredictionCore(Core):
@@ -43,14 +43,15 @@ class PredictionCore(Core):
         self.given = {"target_policy": target, "behavior_policy": behavior}
         self.knows_behavior = behavior is not None
         n_rows, width = self.observations.size, padded(self.actions.size)
-        validation.fits_in_memory(f"policies for {n_rows:,} states", 24 * n_rows * width)
+        validation.fits_in_memory(f"policies for {n_rows:,} states", 32 * n_rows * width)
         row = np.dtype([(name, np.float64, width) for name in _FIELDS], align=True)
         self.table = aligned_zeros((n_rows,), row)
-        self.behavior, self.target, self._visits = (
+        self._cumulative, self.behavior, self.target, self._visits = (
             self.table[f][:, : self.actions.size] for f in _FIELDS
         )
         self.start_legal(n_rows)
-        self.behavior[:] = policies.uniform(self.legal)
+        self.table["cumulative"] = 1
+        self._set_behavior(EVERYWHERE, policies.uniform(self.legal))
         roles = [("target_policy", target, False), ("behavior_policy", behavior, True)]
         if not self.is_finite:
             self._functions = [
@@ -72,6 +73,7 @@ class PredictionCore(Core):
             if policy is not None:
                 table[:] = given_policy.as_table(name, policy, *setting, exploring)
         policies.check_coverage(self.target, self.behavior)
+        self._set_behavior(EVERYWHERE, self.behavior)
 
     def build(self, rule: Any, theta0: Any) -> None:
         encoding, problem = self.encoding, self.world.problem
@@ -119,7 +121,7 @@ class PredictionCore(Core):
 
     def apply_masks(self, states: np.ndarray) -> None:
         if not self.knows_behavior:
-            self.behavior[states] = policies.uniform(self.legal[states])
+            self._set_behavior(states, policies.uniform(self.legal[states]))
 
     def check_choices(self, states: Any, actions: Any, weighted: bool) -> None:
         super().check_choices(states, actions, weighted)
@@ -164,7 +166,7 @@ class PredictionCore(Core):
     def effective_steps(self) -> dict[str, PowerLaw]:
         return linear.unscaled(self.steps, self.learner.pace)
 
-    def step_sizes(self, visits: np.ndarray) -> dict[str, float]:
+    def step_sizes(self) -> StepReader:
         return linear.step_sizes(self.steps, self.learner.pace)
 
     def greedy_learner(self) -> Any:
@@ -220,4 +222,10 @@ class PredictionCore(Core):
             behavior = self._policy_at(observations, exploring=True)
             if self.knows_behavior:
                 policies.check_coverage(target, behavior, observations)
-        self.target[rows], self.behavior[rows], self.legal[rows] = target, behavior, True
+        self.target[rows] = target
+        if self.knows_behavior or self.is_masked:  # otherwise every row is still uniform
+            self.legal[rows] = True
+            self._set_behavior(rows, behavior)
+
+    def _set_behavior(self, states: Any, behavior: np.ndarray) -> None:
+        self.behavior[states], self._cumulative[states] = behavior, policies.cumulative(behavior)

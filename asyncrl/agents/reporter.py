@@ -15,7 +15,7 @@ from asyncrl.exact import NotConvergedError
 from asyncrl.loops import kernels
 from asyncrl.loops.simulated import sample_return
 
-_POINTS_PER_RUN = 50  # evenly spaced, after the dense early ones
+POINTS_PER_RUN = 40  # evenly spaced, after the dense early ones
 _MOST_POINTS = 1000
 _CLOSING_POINTS = 100  # so many calls of `learn` each end on a point, however short they are
 _SAMPLED_ENTRIES = 4096
@@ -69,9 +69,9 @@ class Reporter:
         self._marks = (int(tally["steps"]), float(tally["error"]), time.perf_counter())
 
     def plan(self, now: int, end: float, interval: int | None = None, total: int = 0) -> None:
-        """Points a quarter further apart each time, up to an even spacing."""
+        """Points a third further apart each time, up to an even spacing."""
         if interval is None:
-            self.next_step = now + max(10, int(min(now / 4, end / _POINTS_PER_RUN)))
+            self.next_step = now + max(10, int(min(now / 3, end / POINTS_PER_RUN)))
         else:
             self.next_step = now + max(interval, total // _MOST_POINTS)
 
@@ -93,9 +93,10 @@ class Reporter:
         scalars = dict(self._latest)
         sample, visits, legal = core.parameters(states), core.visits(states), core.legal[states]
         whole = core.parameters() if budget or self._is_small else {}
-        scalars |= {f"train/{name}": size for name, size in core.step_sizes(visits).items()}
+        step_sizes = core.step_sizes()
 
         def measure() -> Point:
+            scalars.update({f"train/{name}": size for name, size in step_sizes(visits).items()})
             if core.is_finite:
                 scalars["train/coverage"] = np.count_nonzero(visits * legal) / legal.sum()
             views = {name: _view(name, sample, whole if budget else {}, legal) for name in sample}

@@ -16,7 +16,7 @@ from asyncrl import validation
 from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled, flush
-from asyncrl.jit.vectors import add
+from asyncrl.jit.vectors import add, dots
 from asyncrl.schedules import PowerLaw
 
 
@@ -29,8 +29,8 @@ class TDRCRule(NamedTuple):
 
     def update(self, x: Sample) -> None:
         e, alpha, shrinkage = x.trace(1.0), x.theta_step, self.shrinkage[0]
-        correction = x.discount * (1 - x.lam) * shrinkage * e.dot(self.w)
-        predicted = shrinkage * x.phi.dot(self.w)
+        e_w, phi_w = dots(e.times(shrinkage), x.phi.times(shrinkage), self.w)
+        correction = x.discount * (1 - x.lam) * e_w
         add(self.theta, e.times(alpha * x.delta), x.next_phi.times(-alpha * correction))
         shrinkage *= 1 - x.w_step * self.beta * x.unit
         if not 1e-40 < abs(shrinkage) < 1e40:
@@ -38,7 +38,7 @@ class TDRCRule(NamedTuple):
                 self.w[i] = flush(self.w[i] * shrinkage)
             shrinkage = 1.0
         step, self.shrinkage[0] = x.w_step / shrinkage, shrinkage
-        add(self.w, e.times(step * x.delta), x.phi.times(-step * predicted))
+        add(self.w, e.times(step * x.delta), x.phi.times(-step * phi_w))
 
     def _current(self) -> dict[str, np.ndarray]:
         return {"theta": self.theta, "w": self.w * self.shrinkage}

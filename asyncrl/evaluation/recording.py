@@ -53,8 +53,7 @@ class _Recorder(NamedTuple):
     filled: np.ndarray
 
     def act(self, state: int, u: float) -> int:
-        chances = self.policy[state].chances
-        return rows.sample(chances, 0.0, chances, u)
+        return rows.quantile(self.policy[state].cumulative, u)
 
     def update(self, step: Transition) -> float:
         row = self.log[self.filled[0]]
@@ -67,11 +66,12 @@ class _Recorder(NamedTuple):
 def _simulate(
     mdp: FiniteMDP, table: Any, limit: int | None, n_steps: int, random: Any
 ) -> Trajectory:
-    layout = np.dtype([("chances", np.float64, padded(mdp.n_actions))], align=True)
+    layout = np.dtype([("cumulative", np.float64, padded(mdp.n_actions))], align=True)
     recorder = _Recorder(
         aligned_zeros((mdp.n_states,), layout), np.zeros(n_steps, _ROW), np.zeros(1, int)
     )
-    recorder.policy["chances"][:, : mdp.n_actions] = table
+    recorder.policy["cumulative"] = 1
+    recorder.policy["cumulative"][:, : mdp.n_actions] = policies.cumulative(table)
     run, log = Run.begin(1, random.integers(2**64, dtype=np.uint64)), recorder.log
     simulator = Simulator(recorder, run, mdp, limit)
     for done in range(0, n_steps, _CHUNK):

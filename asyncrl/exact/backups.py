@@ -43,6 +43,7 @@ class Backups(contextlib.AbstractContextManager["Backups"]):
         )
         self.V, self._spare, self.Q = V, np.empty(n_states), np.empty(mdp.R.shape)
         self.actions = np.zeros(n_states, np.int64)
+        self._fixed = np.full(n_states, -1)
         self._gamma, self._backwards = mdp.gamma, False
         n_threads = max(1, min(os.cpu_count() or 1, matrix.nnz // _TRANSITIONS_PER_THREAD))
         self._spans = list(pairwise(n_states * k // n_threads for k in range(n_threads + 1)))
@@ -50,7 +51,7 @@ class Backups(contextlib.AbstractContextManager["Backups"]):
         common = (mdp.gamma, V, V, 0, 0, False)
         self._improve = _improve.bind(self._model, self.Q, self.actions, *common)
         self._follow = _follow.bind(self._policy, *common)
-        self._select = _select.bind(self._model, self.actions, self._policy)
+        self._select = _select.bind(self._model, self.actions, self._fixed, self._policy)
 
     def __exit__(self, *details: object) -> None:
         if self._pool:
@@ -60,9 +61,9 @@ class Backups(contextlib.AbstractContextManager["Backups"]):
         """V ← max Q, which also sets `Q` and `actions`."""
         return self._sweep(self._improve, (self._model, self.Q, self.actions), in_place)
 
-    def fix_policy(self) -> None:
-        """Copy the rows of `actions` side by side, for `follow` to stream through."""
-        self._select(self._model, self.actions, self._policy)
+    def fix_policy(self) -> int:
+        """Copy the rows of `actions` side by side for `follow`, and say how many are new."""
+        return self._select(self._model, self.actions, self._fixed, self._policy)
 
     def follow(self, in_place: bool = False) -> tuple[float, float]:
         """V ← r + γ·P·V under the fixed policy."""
@@ -131,12 +132,19 @@ def _follow(
 
 
 @Kernel
-def _select(model: _Rows, actions: np.ndarray, policy: _Rows) -> None:
-    filled, n_actions = np.uint64(0), len(model.rewards) // len(actions)
+def _select(model: _Rows, actions: np.ndarray, fixed: np.ndarray, policy: _Rows) -> int:
+    n_actions, n_changed, filled, has_moved = len(model.rewards) // len(actions), 0, 0, False
     for state in range(len(actions)):
+        n_changed += actions[state] != fixed[state]
+        if actions[state] == fixed[state] and not has_moved:
+            filled = policy.offsets[state + 1]
+            continue
         row = state * n_actions + actions[state]
         for k in range(np.uint64(model.offsets[row]), np.uint64(model.offsets[row + 1])):
-            policy.targets[filled] = model.targets[k]
-            policy.probabilities[filled] = model.probabilities[k]
-            filled += np.uint64(1)
+            policy.targets[np.uint64(filled)] = model.targets[k]
+            policy.probabilities[np.uint64(filled)] = model.probabilities[k]
+            filled += 1
+        has_moved = filled != policy.offsets[state + 1]
         policy.offsets[state + 1], policy.rewards[state] = filled, model.rewards[row]
+        fixed[state] = actions[state]
+    return n_changed

@@ -156,9 +156,7 @@ class _Discounted:
         if self.episodic:  # lets news of a distant reward cross the model in both directions
             backups.improve(in_place=True)
             backups.improve(in_place=True)
-        settled = self.evaluated is not None and np.mean(self.evaluated != backups.actions) < 0.01
-        self.evaluated = backups.actions.copy()
-        backups.fix_policy()
+        settled = backups.fix_policy() < self.mdp.n_states / 100
         enough = max(self.goal / 2, bound * (1e-4 if settled else 0.05))
         for _ in range(_MAX_SWEEPS):
             if self._extrapolate(*backups.follow(in_place=self.episodic))[1] <= enough:

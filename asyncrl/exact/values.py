@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from asyncrl import validation
+from asyncrl import policies, validation
 from asyncrl.exact import chains
 from asyncrl.exact.linear import sum_of_powers
 from asyncrl.mdp import FiniteMDP
+
+_DENSE_UP_TO = 2**16  # entries of P; below this, sparse bookkeeping costs more than it saves
 
 
 def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
@@ -16,7 +18,11 @@ def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
 
     At γ = 1 a loop that never ends is worth 0 if it pays nothing, and is otherwise an error.
     """
-    chain = chains.induce(mdp, policy)
+    table = policies.as_table("policy", policy, mdp.action_mask, mdp.terminal)
+    if mdp.gamma < 1 and mdp.R.size * mdp.n_states <= _DENSE_UP_TO:  # logs and sweeps ask often
+        moves = (table[:, None] @ mdp.continuation.toarray().reshape(*table.shape, -1))[:, 0]
+        return np.linalg.solve(np.eye(len(moves)) - mdp.gamma * moves, (table * mdp.R).sum(axis=1))
+    chain = chains.of_table(mdp, table)
     moves = chain.moves
     if mdp.gamma == 1 and (endless := chains.closed_classes(chain) >= 0).any():
         if (paid := endless & (chain.rewards != 0)).any():

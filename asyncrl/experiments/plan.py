@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl import validation
+from asyncrl import blas, validation
 from asyncrl.agents import Agent, DivergenceError, PredictionAgent
 from asyncrl.assumptions import AssumptionWarning
 from asyncrl.loops.kernels import recent_episodes
@@ -116,7 +116,7 @@ def _labelled(name: str, values: Any, part: int) -> list[tuple[Any, Any]]:
 def run_batch(plan: Plan, runs: np.ndarray, quiet: bool = True) -> Batch:
     """Threads share the warning filters, so they leave `quiet` to their caller."""
     world, earlier, outcomes = plan.make_world(), None, []
-    with without_assumption_warnings() if quiet else contextlib.nullcontext():
+    with blas.one_thread(), without_assumption_warnings() if quiet else contextlib.nullcontext():
         for run in runs.tolist():
             setting, position = divmod(run, len(plan.seeds))
             agent = plan.make_agent(world, setting, plan.seeds[position])

@@ -27,6 +27,7 @@ Struct = TypeVar("Struct", bound=type)
 
 _CACHE_LINE = 64
 _HUGE_PAGE = 2**21
+_OWNS_DATA = 4  # NumPy's flag
 _INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
 
 
@@ -77,12 +78,13 @@ class Kernel:
 
     def bind(self, *examples: Any) -> Callable[..., Any]:
         """The machine code for arguments of the same types as `examples`, which it won't check."""
-        signature = tuple(map(numba.typeof, examples))
-        if signature not in self._entry_points:
-            self._entry_points[signature] = self._compile(signature, examples)
-        return self._entry_points[signature]
+        key = _type_key(examples)
+        if (entry_point := self._entry_points.get(key)) is None:
+            entry_point = self._entry_points[key] = self._compile(examples)
+        return entry_point
 
-    def _compile(self, signature: tuple[Any, ...], examples: tuple[Any, ...]) -> Any:
+    def _compile(self, examples: tuple[Any, ...]) -> Any:
+        signature = tuple(map(numba.typeof, examples))
         # Numba names cache files after the function. One name per version and signature means
         # that edited code is never stale and that racing processes write identical files.
         source = self._function
@@ -98,6 +100,13 @@ class Kernel:
                 return dispatcher.compile(signature)
             except OSError:  # a full disk loses the cache, not the compiled code
                 return dispatcher.overloads[signature].entry_point
+
+
+def _type_key(value: Any) -> Any:
+    """Tells apart what `numba.typeof` does, in a twentieth of its time."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num & ~_OWNS_DATA
+    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
 
 
 class _CompileNotice(event.Listener):
@@ -116,7 +125,7 @@ _NOTICE = _CompileNotice()
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, so that a row touches as few lines as it can."""
+    """Zeros on cache lines of their own: rows span fewer, and threads never share one."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     # From 4 MiB NumPy asks for huge pages, which spare a large table most of its TLB misses.
     boundary = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE

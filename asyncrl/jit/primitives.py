@@ -16,7 +16,7 @@ _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 @inline
 def flush(x: float) -> float:
     """`x`, or 0 before it decays into the subnormal floats, which are many times slower."""
-    return 0.0 if abs(x) < NEGLIGIBLE else x
+    return (x + NEGLIGIBLE) - NEGLIGIBLE  # rounds away what is far smaller; quicker than comparing
 
 
 @intrinsic
@@ -27,6 +27,18 @@ def multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
         return fused(builder, *arguments)
 
     return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
+def choose(typing_context: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise`, for a coin flip that a branch would mispredict."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return then(types.boolean, then, then), generate
 
 
 def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:

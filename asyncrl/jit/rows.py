@@ -79,6 +79,15 @@ def sample(pi: Row, epsilon: float, uniform: Row, u: float) -> int:
 
 
 @inline
+def quantile(cumulative: Row, u: float) -> int:
+    """Like `sample`, for a fixed policy whose running totals end at 1."""
+    action = 0
+    for i in range(0, len(cumulative), width(cumulative)):
+        action += lanes.count_at_most(load(cumulative, i), u)
+    return action
+
+
+@inline
 def _best_and_share(Q: Row, uniform: Row) -> tuple[float, float]:
     best, n_ties = best_value(Q, uniform), 0
     for i in range(0, len(Q), width(Q)):

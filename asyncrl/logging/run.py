@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from asyncrl import blas
 from asyncrl.logging import summaries
 from asyncrl.logging.events import EventFile
 
 _MAX_CURVES = 16
-_MAX_BACKLOG = 64
+_MAX_BACKLOG = 128
+_BURST_SECONDS = 0.005
 
 
 class Parameter(NamedTuple):
@@ -37,29 +39,42 @@ class RunLog:
         self._opening = summaries.hyperparameters(settings)
         self._worker: ThreadPoolExecutor | None = None
         self._backlog: deque[Future[None]] = deque()
+        self._waiting: list[tuple[int, Callable[[], Point], float]] = []
+        self._handed_over = 0.0
 
     def add(self, step: int, measure: Callable[[], Point]) -> None:
         """Log what `measure` returns. It may run later, so it must work on copies."""
-        if self._worker is None:
-            self._write(step, measure, time.time())
-            return
-        while self._backlog and (self._backlog[0].done() or len(self._backlog) > _MAX_BACKLOG):
-            self._backlog.popleft().result()
-        self._backlog.append(self._worker.submit(self._write, step, measure, time.time()))
+        self._waiting.append((step, measure, time.time()))
+        # Points that come in a burst wait for its end, or the two threads would trade the GIL.
+        if self._worker is None or time.monotonic() > self._handed_over + _BURST_SECONDS:
+            self._hand_over()
 
     @contextlib.contextmanager
     def in_background(self) -> Iterator[None]:
         """Measure and write on another core while compiled code runs; finish on leaving."""
         try:
             with ThreadPoolExecutor(1) as self._worker:
+                self._handed_over = time.monotonic()
                 yield
         finally:
             backlog, self._backlog, self._worker = self._backlog, deque(), None
+            self._hand_over()
         for job in backlog:
             job.result()
 
+    def _hand_over(self) -> None:
+        points, self._waiting, self._handed_over = self._waiting, [], time.monotonic()
+        if self._worker is None:
+            for point in points:
+                self._write(*point)
+            return
+        self._backlog.extend(self._worker.submit(self._write, *point) for point in points)
+        while self._backlog and (self._backlog[0].done() or len(self._backlog) > _MAX_BACKLOG):
+            self._backlog.popleft().result()
+
     def _write(self, step: int, measure: Callable[[], Point], wall_time: float) -> None:
-        point = measure()
+        with blas.one_thread():
+            point = measure()
         values = [*self._opening, *summaries.scalars(point.scalars)]
         for name, parameter in point.parameters.items():
             values += _views(name, parameter)

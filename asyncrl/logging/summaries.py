@@ -10,7 +10,7 @@ from tensorboard.compat.proto import summary_pb2, types_pb2
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 _BINS = 30
-_HEATMAP_SHAPE = (160, 480)
+_HEATMAP_WIDTH = 96
 _RAMP = [(13, 22, 64), (38, 96, 150), (62, 170, 150), (190, 220, 110), (255, 250, 200)]
 _PALETTE = bytes(
     np.stack(
@@ -50,11 +50,13 @@ def histogram(tag: str, numbers: np.ndarray) -> Any:
 def heatmap(tag: str, table: np.ndarray, shown: np.ndarray, low: float, high: float) -> Any:
     """States from left to right and actions from top to bottom, dark at `low`."""
     shades = np.where(shown, 254 * _unit_scale(table, low, high).clip(0, 1), 255).astype(np.uint8)
-    image = Image.fromarray(shades.T).resize(_HEATMAP_SHAPE[::-1], Image.Resampling.NEAREST)
+    across = max(1, _HEATMAP_WIDTH // table.shape[0])  # TensorBoard enlarges it without blurring
+    down = max(1, across * table.shape[0] // 3 // table.shape[1])
+    image = Image.fromarray(shades.T.repeat(down, axis=0).repeat(across, axis=1))
     image.putpalette(_PALETTE)
     image.save(png := io.BytesIO(), "PNG", compress_level=1)
     value = Summary.Value(tag=tag)
-    value.image.height, value.image.width = _HEATMAP_SHAPE
+    value.image.width, value.image.height = image.size
     value.image.colorspace, value.image.encoded_image_string = 3, png.getvalue()
     return value
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from asyncrl.jit import Kernel, Records, inline
+from asyncrl.jit import Kernel, Records, aligned_zeros, inline
 from asyncrl.jit.primitives import uniform
 from asyncrl.mdp.sampler import Sampler
 from asyncrl.validation import frozen
@@ -57,7 +57,7 @@ class Run(NamedTuple):
 
     @classmethod
     def begin(cls, n_streams: int, seed: np.uint64) -> "Run":
-        run = cls(np.zeros(n_streams, _STREAM), np.zeros(1, _TALLY))
+        run = cls(aligned_zeros((n_streams,), _STREAM), aligned_zeros((1,), _TALLY))
         run.streams["state"], run.tally["seed"] = NOWHERE, seed
         return run
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from asyncrl.jit import Kernel, Records, aligned_zeros, compiled, inline
 from asyncrl.jit.lanes import prefetch
-from asyncrl.jit.primitives import normal, uniform
+from asyncrl.jit.primitives import choose, normal, uniform
 from asyncrl.mdp.transitions import Transitions
 
+_ALWAYS = 2**32 - 1
 _PADDING_ALLOWED = 2**16  # slots that are cheap, however ragged the model
 
 
@@ -30,9 +31,7 @@ class Sampler(NamedTuple):
     def start(self, seed: np.uint64) -> tuple[int, np.uint64]:
         u, seed = uniform(seed)
         position = u * len(self.starts)
-        slot = self.starts[int(position)]
-        outcome: Any = np.int64(slot.outcome[_side(slot, position)])
-        return outcome >> 1, seed
+        return _resolve(self.starts[int(position)], position)[0] >> 1, seed
 
     def step(self, state: int, action: int, seed: np.uint64) -> tuple[int, float, bool, np.uint64]:
         """The next state, the reward, whether the episode ends, and the next seed."""
@@ -47,8 +46,7 @@ class Sampler(NamedTuple):
         else:
             position = u * (self.offsets[pair + np.uint64(1)] - self.offsets[pair])
             index = np.uint64(self.offsets[pair] + int(position))
-        side = _side(self.slots[index], position)
-        outcome: Any = np.int64(self.slots[index].outcome[side])
+        outcome, side = _resolve(self.slots[index], position)
         reward = self.rewards[pair if self.reward_per_pair else index + index + side]
         if len(self.noise):
             deviation, seed = normal(seed)
@@ -57,8 +55,12 @@ class Sampler(NamedTuple):
 
 
 @inline
-def _side(slot: Records, position: float) -> np.uint64:
-    return np.uint64(position - int(position) >= slot.keep)
+def _resolve(slot: Records, position: float) -> tuple[Any, np.uint64]:
+    """The outcome and its side. The next step waits for this, so it does not branch or reload."""
+    is_alias = np.float32(position - int(position)).view(np.uint32) >= slot.keep
+    return choose(is_alias, np.int64(slot.outcome[1]), np.int64(slot.outcome[0])), np.uint64(
+        is_alias
+    )
 
 
 def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sampler:
@@ -89,10 +91,11 @@ def _alias_table(
     lists: Transitions, n_slots: int, width: int, n_actions: int, rewards: np.ndarray
 ) -> Records:
     # A slot gives its own outcome (side 0) with probability `keep`, and else its alias (side 1).
+    # That is kept as the bits of a float32, which order as integers do and compare faster.
     # An outcome is twice the next state, plus 1 if it ends the episode.
     outcome = np.uint16 if lists.next_states.max() < 2**15 else np.uint32
     slots = aligned_zeros(
-        (n_slots,), np.dtype([("outcome", outcome, 2), ("keep", "f4")], align=True)
+        (n_slots,), np.dtype([("outcome", outcome, 2), ("keep", "u4")], align=True)
     )
     longest = int(lists.counts.max())
     _fill(lists, width, n_actions, slots, rewards, np.zeros(longest), np.zeros(longest, np.int64))
@@ -122,7 +125,7 @@ def _fill(
         for k in range(size):
             mass[k] = lists.probabilities[first + k] * size if k < count else 0.0
             _set_side(slots, rewards, base + k * stride, 0, lists, first + min(k, count - 1))
-            slots[base + k * stride].keep = 1.0
+            slots[base + k * stride].keep = _ALWAYS
             if mass[k] < 1.0:
                 stacks[n_light] = k
                 n_light += 1
@@ -131,7 +134,7 @@ def _fill(
                 stacks[heavy_top] = k
         while n_light > 0 and heavy_top < size:
             light, heavy = stacks[n_light - 1], stacks[heavy_top]
-            slots[base + light * stride].keep = mass[light]
+            slots[base + light * stride].keep = np.float32(mass[light]).view(np.uint32)
             _set_side(slots, rewards, base + light * stride, 1, lists, first + heavy)
             mass[heavy] -= 1.0 - mass[light]
             if mass[heavy] < 1.0:
