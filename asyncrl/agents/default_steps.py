@@ -28,7 +28,7 @@ def theta_step(encoding: Encoding, horizon: float, max_rho: float, power: int) -
     """`power` is 1 for TD and 2 for gradient methods."""
     needed = _TIME_CONSTANTS * max_rho * _settling_time(encoding, horizon, power)
     size = float(np.clip(needed / 2e6, 0.2, 0.6))
-    return ScaledPowerLaw(size, 1.0, float(np.clip(needed / size, 1e3, 1e8)))
+    return ScaledPowerLaw(size, 1.0, float(np.clip(needed / size, 5e3, 1e8)))
 
 
 def w_step(slow: ScaledPowerLaw) -> ScaledPowerLaw:

@@ -67,6 +67,8 @@ def grid_world(
     """
     slip = validation.number("slip", slip, 0, 1)
     payoffs = {".": 0.0, "S": 0.0, "G": 1.0, "H": -1.0, **(rewards or {})}
+    if not all(isinstance(symbol, str) and len(symbol) == 1 for symbol in (*payoffs, *terminal)):
+        raise ValueError("rewards and terminal must name single characters of the map")
     cells = _parse(layout, {"#", *payoffs, *terminal})
     places = np.argwhere(cells != "#")
     symbols, states = cells[cells != "#"], np.arange(len(places))

@@ -1,7 +1,7 @@
 """The Markov chain that a policy induces, and its graph.
 
 An episodic chain restarts from the start distribution, and its states are the reachable,
-non-terminal ones. `policy=None` means every legal action.
+non-terminal ones. `policy=None` is uniform over the legal actions.
 """
 
 from typing import Any, NamedTuple
@@ -19,10 +19,20 @@ class Chain(NamedTuple):
     can_end: np.ndarray  # true of terminal states too
 
 
-def induce(mdp: FiniteMDP, policy: Any = None, name: str = "policy") -> Chain:
+def require_model(mdp: Any) -> None:
+    if not isinstance(mdp, FiniteMDP):
+        raise TypeError(f"expected a FiniteMDP, not {type(mdp).__name__}: see FiniteMDP.from_env")
+
+
+def policy_table(mdp: FiniteMDP, policy: Any, name: str = "policy") -> np.ndarray:
+    require_model(mdp)
     if policy is None:
-        return of_table(mdp, mdp.uniform_policy)
-    return of_table(mdp, policies.as_table(name, policy, mdp.action_mask, mdp.terminal))
+        return mdp.uniform_policy
+    return policies.as_table(name, policy, mdp.action_mask, mdp.terminal)
+
+
+def induce(mdp: FiniteMDP, policy: Any = None) -> Chain:
+    return of_table(mdp, policy_table(mdp, policy))
 
 
 def of_table(mdp: FiniteMDP, table: np.ndarray) -> Chain:

@@ -12,7 +12,7 @@ from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.exact.occupancy import stationary_distribution
 from asyncrl.features import as_matrix, dense, evaluate, one_hot
 from asyncrl.mdp import FiniteMDP
-from asyncrl.policies import as_table, check_coverage
+from asyncrl.policies import check_coverage
 
 MAX_FEATURES = 5000  # A and C are dense, and factorising them is cubic
 _LONG_EPISODE = 20_000  # past this, a time limit cuts too few traces to matter
@@ -62,6 +62,8 @@ def td_fixed_point(
     `features=None` is one-hot and `behavior_policy=None` is uniform. A time limit changes the
     distribution of states, and so the answer. `emphatic` gives emphatic TD's limit instead.
     """
+    behavior = chains.policy_table(mdp, behavior_policy, "behavior_policy")
+    target = chains.policy_table(mdp, target_policy, "target_policy")
     if callable(features):
         features = evaluate(features, range(mdp.n_states))
     Phi = one_hot(mdp.n_states) if features is None else as_matrix(features, mdp.n_states)
@@ -70,9 +72,6 @@ def td_fixed_point(
             f"the fixed point of {Phi.shape[1]:,} features would need "
             f"{48 * Phi.shape[1] ** 2 / 2**30:,.1f} GiB of memory; the limit is {MAX_FEATURES:,}"
         )
-    behavior = mdp.uniform_policy if behavior_policy is None else behavior_policy
-    behavior = as_table("behavior_policy", behavior, mdp.action_mask, mdp.terminal)
-    target = as_table("target_policy", target_policy, mdp.action_mask, mdp.terminal)
     check_coverage(target, behavior)
     d = stationary_distribution(mdp, behavior, max_episode_steps)
     chain = chains.of_table(mdp, target)

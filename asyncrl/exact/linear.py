@@ -37,10 +37,12 @@ def sum_of_powers(M: Any, b: np.ndarray) -> np.ndarray:
 
 def _iterate(system: Any, b: np.ndarray) -> np.ndarray | None:
     x, residual = np.zeros(len(b)), b
+    # BiCGSTAB breaks down on a first residual with few nonzeros, which a dense guess prevents.
+    guess = np.random.default_rng(0).standard_normal(len(b)) / np.sqrt(len(b))
     while (size := np.abs(residual).max()) > 8 * EPSILON * np.abs(x).max():
         with np.errstate(all="ignore"):  # a breakdown shows as no progress
             step, _ = sparse.linalg.bicgstab(
-                system, residual / size, rtol=1e-9, maxiter=_KRYLOV_STEPS
+                system, residual / size, guess, rtol=1e-9, maxiter=_KRYLOV_STEPS
             )
             x += size * step
             residual = b - system @ x

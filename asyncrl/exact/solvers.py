@@ -73,8 +73,7 @@ def solve(
     "auto" runs modified policy iteration, and goes over to policy iteration if that is slow.
     Raises NotConvergedError rather than return a larger error.
     """
-    if not isinstance(mdp, FiniteMDP):
-        raise TypeError(f"expected a FiniteMDP, not {type(mdp).__name__}: see FiniteMDP.from_env")
+    chains.require_model(mdp)
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     max_iterations = validation.count("max_iterations", max_iterations, low=1)

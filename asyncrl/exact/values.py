@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from asyncrl import policies, validation
+from asyncrl import validation
 from asyncrl.exact import chains
 from asyncrl.exact.linear import sum_of_powers
 from asyncrl.mdp import FiniteMDP
@@ -18,7 +18,7 @@ def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
 
     At γ = 1 a loop that never ends is worth 0 if it pays nothing, and is otherwise an error.
     """
-    table = policies.as_table("policy", policy, mdp.action_mask, mdp.terminal)
+    table = chains.policy_table(mdp, policy)
     if mdp.gamma < 1 and mdp.R.size * mdp.n_states <= _DENSE_UP_TO:  # logs and sweeps ask often
         moves = (table[:, None] @ mdp.continuation.toarray().reshape(*table.shape, -1))[:, 0]
         return np.linalg.solve(np.eye(len(moves)) - mdp.gamma * moves, (table * mdp.R).sum(axis=1))
@@ -36,5 +36,6 @@ def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
 
 def action_values(mdp: FiniteMDP, V: Any) -> np.ndarray:
     """Q = R + γ·P·V, with −inf for illegal actions."""
+    chains.require_model(mdp)
     ahead = mdp.continuation @ validation.shaped("V", validation.floats("V", V), (mdp.n_states,))
     return np.where(mdp.action_mask, mdp.R + mdp.gamma * ahead.reshape(mdp.R.shape), -np.inf)

@@ -9,7 +9,7 @@ from numba.extending import is_jitted
 from asyncrl import assumptions, validation
 from asyncrl.sa import loop
 from asyncrl.sa.path import Path, record_steps
-from asyncrl.sa.scheme import Iterate
+from asyncrl.sa.scheme import Iterate, Markov
 from asyncrl.schedules import PowerLaw, as_schedule, tabulate
 
 _SAMPLED_STATES = 100_000
@@ -76,6 +76,8 @@ def _start(value: Any, as_floats: bool = True) -> Any:
 
 
 def _plan(iterate: Iterate) -> loop.Plan:
+    if not isinstance(iterate, Iterate) or not isinstance(iterate.markov, Markov | None):
+        raise TypeError("expected an sa.Iterate, whose markov is an sa.Markov or None")
     if not (
         iterate.select is None or callable(iterate.select) or iterate.select in loop.SELECTIONS
     ):

@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import asyncrl
+from asyncrl import envs
+
+LAKE = "--env FrozenLake-v1"
+
+
+def test_train_prints_its_verdict(cli):
+    status, out, _ = cli(f"train actor-critic {LAKE} --gamma 0.99 --steps 1e7 --logdir runs")
+    assert status == 0
+    assert all(
+        word in out
+        for word in ("10,000,000 steps", "\nconverged", "0.54203", "compiled", "checkpoint.npz")
+    )
+    assert asyncrl.load("runs/ActorCritic_1/checkpoint.npz").num_timesteps == 10**7
+    assert "NOT converged" in cli("train tdc --env asyncrl/Baird-v0 --theta-step 0.005,0.9,1e5")[1]
+
+
+def test_a_model_file_is_solved_trained_on_and_evaluated(cli):
+    envs.forest().save("forest.csv")
+    assert "26.244" in cli("solve forest.csv")[1]
+    assert cli("solve --env forest.csv --output best.csv")[0] == 0
+    assert pd.read_csv("best.csv")["action"].tolist() == ["wait"] * 3
+    assert "\nconverged" in cli("train tdc --env forest.csv --target best.csv --steps 3e6")[1]
+    asyncrl.record(envs.forest(), None, 50_000, seed=0).save("log.csv")
+    Path("numbers.csv").write_text("State;Action\n0;0\n1;0\n2;0\n")
+    for words in (
+        "--target best.csv --env forest.csv",
+        "--target numbers.csv --gamma 0.9 --behavior estimate",
+    ):
+        status, out, _ = cli(f"evaluate log.csv {words}")
+        assert (status, float(out.split()[1].strip(","))) == (0, pytest.approx(26.244, rel=0.05))
+
+
+def test_check_exits_by_its_verdict_and_envs_lists_all(cli):
+    assert cli(f"check actor-critic {LAKE}")[0] == 0
+    status, out, _ = cli("check tdc --env asyncrl/Baird-v0")
+    assert (status, "FAILS  A nonsingular" in out) == (1, True)
+    assert [line.split()[0] for line in cli("envs")[1].splitlines()] == list(envs.LIBRARY)
+
+
+def test_a_sweep_from_a_file_equals_one_from_flags_and_plots(cli):
+    Path("study.toml").write_text(
+        'learners = ["td", "TDC"]\nenv = "asyncrl/RandomWalk-v0"\nseeds = 3\nsteps = 1e3\noutput = "one"\n'
+        "[grid]\ntheta_step = [0.01, 0.1]\n[fixed]\nw_step = [0.1, 0.6]\n"
+    )
+    flags = "--learner td --learner tdc --env asyncrl/RandomWalk-v0 --seeds 3 --steps 1000 -o two"
+    assert (
+        cli("sweep study.toml")[:2]
+        == cli(f"sweep {flags} --grid theta_step=0.01,0.1 --set w_step=0.1,0.6")[:2]
+    )
+    assert len(pd.read_csv("one/results.csv")) == 4 * 3 * 21
+    for words in (
+        "curves one",
+        "sensitivity one",
+        f"grid {LAKE}",
+        "path tdc --env asyncrl/Boyan-v0 --steps 1e3",
+    ):
+        assert cli(f"plot {words} -o figure.png")[0] == 0
+        assert Path("figure.png").read_bytes().startswith(b"\x89PNG")
+        Path("figure.png").unlink()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"train sarsa {LAKE}", "must be one of"),
+        ("train actor-critic", "--env"),
+        ("train actor-critic --env Nowhere-v0", "Nowhere"),
+        ("train actor-critic --env missing.csv", "missing.csv"),
+        ("train actor-critic --env CartPole-v1", "finite observation space"),
+        (f"train actor-critic {LAKE} --steps lots", "whole number"),
+        (f"train actor-critic {LAKE} --gamma 2", "gamma"),
+        (f"train actor-critic {LAKE} --lam 0.5", "takes no lam"),
+        (f"train actor-critic {LAKE} --logdir file/runs", "could not log"),
+        ("train --resume", "no run to resume"),
+        ("solve file.npz", "damaged"),
+        ("sweep importing.toml", "imports a module"),
+        ("sweep file.npz", "file.npz"),
+        ("plot curves nothing -o figure.png", "nothing"),
+    ],
+)
+def test_a_failure_is_one_line(cli, line, cause):
+    Path("file").write_text("text")
+    Path("file.npz").write_text("text")
+    Path("importing.toml").write_text('learners = "td"\nenv = "this:Anything-v0"')
+    status, out, err = cli(line)
+    assert (status != 0, out, err.count("\n"), cause in err) == (True, "", 1, True)
