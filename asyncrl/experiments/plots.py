@@ -68,8 +68,9 @@ def sensitivity(
     ax.set(xlabel=_name(parameter), ylabel=f"{'mean' if by == 'area' else 'final'} {_name(metric)}")
     _finish(ax, metric)
     good = table["mean"][np.isfinite(table["mean"])]
-    if metric != RETURN and len(good) and good.max() > 20 * good.median() > 0:
-        ax.set_ylim(0.8 * good.min(), 5 * good.median())  # or one wild setting flattens the rest
+    ceiling = 5 * max(good.median(), good.groupby(table["learner"]).min().max())
+    if metric != RETURN and good.max() > ceiling > 0:
+        ax.set_ylim(0.8 * good.min(), ceiling)  # or one wild setting flattens the rest
     return ax
 
 
@@ -164,13 +165,23 @@ def _band(ax: Any, x: Any, rows: Any, number: int, label: str, **style: Any) -> 
 
 
 def _finish(ax: Any, metric: str | None) -> Any:
+    from matplotlib.transforms import ScaledTranslation
+
     heights = np.concatenate([line.get_ydata() for line in ax.lines if line.get_label()[0] != "_"])
     heights = heights[heights > 0]
     if metric not in (None, RETURN) and len(heights) and heights.max() > 30 * heights.min():
         ax.set_yscale("log")
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
-    ax.legend(frameon=False, fontsize="small")
+    longest = max(len(label) for label in ax.get_legend_handles_labels()[1])
+    n_columns = int(np.clip(13 * ax.bbox.width / ax.figure.dpi // (longest + 6), 1, 4))
+    below = ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)  # where it hides no curve
+    place = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, 0),
+        "bbox_transform": ax.transAxes + below,
+    }
+    ax.legend(frameon=False, fontsize="small", ncols=n_columns, **place)
     return ax
 
 

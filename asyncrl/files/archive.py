@@ -82,9 +82,9 @@ def blame(path: PathLike) -> Iterator[None]:
 
 
 def _locate(path: Path) -> Path:
-    # Stable-Baselines3 scripts save "best_model" and load "best_model.zip".
+    # Stable-Baselines3 scripts add or drop ".zip" between saving and loading.
     stem = path.with_suffix("") if path.suffix == ".zip" else path
-    candidates = (with_suffix(path), path, with_suffix(stem))
+    candidates = (with_suffix(path), path, with_suffix(stem), Path(f"{path}.zip"))
     return next((candidate for candidate in candidates if candidate.is_file()), path)
 
 

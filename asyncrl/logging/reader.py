@@ -1,7 +1,8 @@
 """Reading a run's log back into NumPy."""
 
+from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,20 +16,25 @@ class Series(NamedTuple):
 
 def read_log(log_dir: PathLike) -> dict[str, Series]:
     """Every scalar and exact tensor of one run, by tag, such as `read_log(path)["Q/tensor"]`."""
-    from tensorboard.backend.event_processing import event_accumulator as reading
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
     from tensorboard.util.tensor_util import make_ndarray
 
-    if not any(Path(log_dir).glob("events.out.tfevents.*")):
-        raise FileNotFoundError(
-            f"{log_dir} holds no log: pass one run's folder, as agent.log_dir is"
-        )
-    log = reading.EventAccumulator(str(log_dir), {reading.SCALARS: 0, reading.TENSORS: 0}).Reload()
-    points = {tag: [(e.step, e.value) for e in log.Scalars(tag)] for tag in log.Tags()["scalars"]}
-    for tag in log.Tags()["tensors"]:
-        if not tag.startswith("_hparams_"):
-            points[tag] = [(e.step, make_ndarray(e.tensor_proto)) for e in log.Tensors(tag)]
+    files = sorted(Path(log_dir).glob("events.out.tfevents.*"))
+    if not files:
+        raise FileNotFoundError(f"{log_dir} holds no log: pass one run's folder, as agent.log_dir")
+    points: dict[str, dict[int, Any]] = defaultdict(dict)
+    for event in (event for file in files for event in LegacyEventFileLoader(str(file)).Load()):
+        if event.session_log.status == event.session_log.START:  # a resume replaces what follows
+            for series in points.values():
+                for step in [step for step in series if step >= event.step]:
+                    del series[step]
+        for value in event.summary.value:
+            if value.HasField("simple_value"):
+                points[value.tag][event.step] = value.simple_value
+            elif value.metadata.plugin_data.plugin_name == "asyncrl":
+                points[value.tag][event.step] = make_ndarray(value.tensor)
     return {
-        tag: Series(*map(np.array, zip(*pairs, strict=True)))
-        for tag, pairs in points.items()
-        if pairs
+        tag: Series(np.array([*series]), np.array([*series.values()]))
+        for tag, series in points.items()
+        if series
     }

@@ -1,6 +1,7 @@
 """The loop of a general recursion, assembled from closures that run compiled or as they are.
 
 A fault is returned as a code, since a `raise` in the loop would slow its compiled form.
+Arguments are joined by adding tuples, since Numba cannot compile a star beside other arguments.
 """
 
 import functools
@@ -113,6 +114,12 @@ def _borrowed(typing_context: Any, book: Any) -> Any:
     return book(book), generate
 
 
+@functools.lru_cache(maxsize=256)
+def _compiled(function: Function) -> Function:
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, error_model="numpy", **wrappers)(function)
+
+
 def _absent(*arguments: Any) -> float:
     return 0.0
 
@@ -128,7 +135,7 @@ SELECTIONS = tuple(_SELECTIONS)
 @functools.lru_cache(maxsize=64)
 def build(plans: tuple[Plan, ...], shares_process: bool, is_compiled: bool) -> Function:
     """`advance(books, states, rng, marks, begin, end)` → (fault, step, states)."""
-    jit: Any = numba.njit(forceinline=True, error_model="numpy") if is_compiled else lambda f: f
+    jit: Any = _compiled if is_compiled else lambda f: f
     first, last, is_pair = plans[0], plans[-1], len(plans) == 2
     propose_x, propose_y = _proposer(first, jit), _proposer(last, jit)
     commit_x, commit_y = _committer(first, jit, is_compiled), _committer(last, jit, is_compiled)
@@ -199,7 +206,7 @@ def _proposer(plan: Plan, jit: Any) -> Function:
             book.change[k] = book.deviation * rng.standard_normal() if is_gaussian else 0.0
         fault = add(book, count, entries(drift(situation, rng)), DRIFT)
         if has_noise and not fault:
-            fault = add(book, count, entries(noise(*(situation + (rng,)))), NOISE)  # noqa: RUF005
+            fault = add(book, count, entries(noise(*(situation + (rng,)))), NOISE)
         if has_bias and not fault:
             fault = add(book, count, entries(bias(n)), BIAS)
         return fault, count
@@ -253,14 +260,14 @@ def _mover(plan: Plan, jit: Any) -> Function:
     control: Any = plan.control
     if move is None:
         return jit(lambda book, iterates, z, rng, row, moved: (0, z))
-    # Numba compiles sums of tuples, but not a star beside other arguments.
-    decide = jit((lambda now, rng: (control(*(now + (rng,))),)) if control else lambda now, rng: ())  # noqa: RUF005
+    decide = jit((lambda now, rng: (control(*(now + (rng,))),)) if control else lambda now, rng: ())
     unpack = jit((lambda u: entries(u[0])) if control else lambda u: (0.0,))
-    has_control, check = control is not None, jit(_check)
+    check = jit(_check)
 
     def advance(book: Book, iterates: Any, z: Any, rng: Any, row: int, moved: Any) -> Any:
         u, width = decide(iterates + z, rng), book.n_state_entries
-        if has_control and (fault := check(unpack(u), book.visited.shape[1] - width, CONTROL)):
+        fault = check(unpack(u), max(book.visited.shape[1] - width, 1), CONTROL)
+        if fault:
             return fault, z
         if row >= 0:
             for k in range(book.visited.shape[1]):
