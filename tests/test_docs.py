@@ -1,0 +1,73 @@
+"""The README, the manual and the scripts, executed."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import asyncrl
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+NUMBER = r"[-+]?\d+\.\d+"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run(script, folder):
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_a_pages_code_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    run("page.py", tmp_path)
+
+
+def test_the_commands_run(cli):
+    page = ROOT / "docs" / "command-line.md"
+    Path("study.toml").write_text(blocks(page, "toml")[0])
+    for line in [*blocks(page, "console")[0].splitlines(), "asyncrl sweep study.toml"]:
+        assert cli(line.removeprefix("asyncrl "))[0] == 0, line
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci" / "run").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for module in (asyncrl, asyncrl.envs, asyncrl.exact, asyncrl.sa, asyncrl.diagnostics):
+        assert [name for name in module.__all__ if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "tolerance"),
+    [
+        ("train_actor_critic", f"learned ({NUMBER}), exact ({NUMBER})", 0.02),
+        ("train_tdc", f"learned ({NUMBER}), exact ({NUMBER})", 0.02),
+        ("mountain_car", f"learned ({NUMBER}), Monte Carlo ({NUMBER})", 0.05),
+        ("evaluate_ppo", f"least squares ({NUMBER}), .* exact ({NUMBER})", 0.07),
+        ("fictitious_play", rf"strategies \[({NUMBER}).* limit ({NUMBER})", 0.03),
+        ("quantile_tracking", f"quantile ({NUMBER}); limit ({NUMBER})", 0.01),
+        ("local_attractors", rf"x, y = ({NUMBER}), .* limit \[({NUMBER})", 0.02),
+        ("reproduce", rf"TDC ({NUMBER}) \(({NUMBER})\)", 0.03),
+    ],
+)
+def test_a_script_agrees_with_the_answer_that_it_prints(name, line, tolerance, tmp_path):
+    pairs = re.findall(line, run(ROOT / "scripts" / f"{name}.py", tmp_path))
+    assert pairs
+    for found, expected in pairs:
+        assert float(found) == pytest.approx(float(expected), rel=tolerance)
