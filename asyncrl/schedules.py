@@ -37,9 +37,10 @@ class PowerLaw:
             object.__setattr__(self, name, checked)
 
     def __call__(self, n: Any) -> Any:
-        if n < 1 if isinstance(n, int) else np.any(np.less(n, 1)):
+        n = np.asarray(n) if isinstance(n, list | range) else n
+        if n < 1 if isinstance(n, int) else np.any(n < 1):
             raise ValueError("a schedule counts updates from n = 1")
-        return self.initial * (self.offset / (self.offset + np.subtract(n, 1))) ** self.exponent
+        return self.initial * (self.offset / (self.offset + (n - 1))) ** self.exponent
 
     def total(self, n: Any) -> Any:
         """The sum of the first n steps: term by term up to 1,000, and by an integral beyond."""

@@ -50,7 +50,7 @@ def runner(step, start, n_steps, n_seeds=None):
 
 
 def tabular(agent, n_steps, n_seeds=None):
-    """The actor-critic, or Q-learning if `agent` has no actor. The result's table is Q, π, visits."""
+    """The actor-critic, or Q-learning if `agent` has no actor. A row is Q, π and visits."""
     mdp, steps, epsilon = agent.core.mdp, agent.step_sizes, agent.epsilon
     model, A = packed_model(mdp), mdp.n_actions
 

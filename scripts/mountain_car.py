@@ -42,6 +42,5 @@ estimates, returns = agent.value_of(visited), np.array(returns)
 print(
     f"start value: learned {estimates[starts].mean():.2f}, Monte Carlo {returns[starts].mean():.2f}"
 )
-print(
-    f"RMS difference over {len(returns):,} visited states: {np.sqrt(np.mean((estimates - returns) ** 2)):.2f}"
-)
+difference = np.sqrt(np.mean((estimates - returns) ** 2))
+print(f"RMS difference over {len(returns):,} visited states: {difference:.2f}")

@@ -77,10 +77,8 @@ def control():
         result = sweep(
             [ActorCritic, QLearning], name, seeds=10, total_timesteps=10**7, points=points
         )
-        early, late = result.curves["policy_loss"].mean(axis=1)[:, [12, -1]].T
-        print(
-            f"{name:<22} ActorCritic {early[0]:.4f} {late[0]:.4f}  QLearning {early[1]:.4f} {late[1]:.4f}"
-        )
+        actor, greedy = result.curves["policy_loss"].mean(axis=1)[:, [12, -1]].round(4)
+        print(f"{name:<22} ActorCritic {actor}  QLearning {greedy}")
         plots.learning_curves(result, ax=ax).set(title=name, xscale="log", yscale="linear")
     return figure
 

@@ -45,7 +45,8 @@ def test_check_exits_by_its_verdict_and_envs_lists_all(cli):
 
 def test_a_sweep_from_a_file_equals_one_from_flags_and_plots(cli):
     Path("study.toml").write_text(
-        'learners = ["td", "TDC"]\nenv = "asyncrl/RandomWalk-v0"\nseeds = 3\nsteps = 1e3\noutput = "one"\n'
+        'learners = ["td", "TDC"]\nenv = "asyncrl/RandomWalk-v0"\nseeds = 3\n'
+        'steps = 1e3\noutput = "one"\n'
         "[grid]\ntheta_step = [0.01, 0.1]\n[fixed]\nw_step = [0.1, 0.6]\n"
     )
     flags = "--learner td --learner tdc --env asyncrl/RandomWalk-v0 --seeds 3 --steps 1000 -o two"

@@ -67,6 +67,17 @@ def test_a_stepped_run_goes_on_where_it_stopped():
     assert_same(one.learn(300).learn(301), other.learn(601))
 
 
+def test_using_the_environment_between_calls_teaches_no_false_transition():
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    agent = ActorCritic(env, engine="python", seed=0).learn(1)
+    for _ in range(20):
+        env.reset()
+        for action in (1, 1, 2, 1, 2):  # to the goal's doorstep
+            env.step(action)
+        agent.learn(1)
+    assert not agent.Q.any()
+
+
 def vector(mode):
     return lambda build: SyncVectorEnv([lambda: Tape(build())] * 3, autoreset_mode=mode)
 

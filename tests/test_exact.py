@@ -37,9 +37,9 @@ def test_known_optimal_values(name, options, gamma, value, method):
 
 @pytest.mark.parametrize("method", exact.METHODS)
 def test_values_are_right_in_level_and_ties_end_the_search(method):
-    assert exact.solve(one_state(1, 0.99), method=method).V == pytest.approx([100], abs=1e-9)
+    assert pytest.approx([100], abs=1e-9) == exact.solve(one_state(1, 0.99), method=method).V
     twins = FiniteMDP(np.full((3, 2, 3), 1 / 3), np.ones((3, 2)), 0.9)
-    assert exact.solve(twins, method=method).V == pytest.approx([10] * 3, abs=1e-9)
+    assert pytest.approx([10] * 3, abs=1e-9) == exact.solve(twins, method=method).V
     masked = FiniteMDP([[[1], [1]]], [[-1, 0]], 0.9, action_mask=[[True, False]])
     solution = exact.solve(masked, method=method)
     assert (solution.V, solution.pi.tolist()) == (pytest.approx([-10]), [[1, 0]])

@@ -3,11 +3,13 @@
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,7 +76,10 @@ def test_a_resumed_run_equals_an_unbroken_one(number, tmp_path):
 
 
 def test_a_kill_during_a_save_leaves_the_last_checkpoint(tmp_path):
-    code = "import asyncrl\nagent = asyncrl.ActorCritic(asyncrl.envs.garnet(10**5))\nwhile True: agent.learn(9).save('a')"
+    code = """import asyncrl
+agent = asyncrl.ActorCritic(asyncrl.envs.garnet(10**5))
+while True:
+    agent.learn(9).save("a")"""
     process = start(["-c", code], tmp_path)
     wait_until(lambda: (tmp_path / "a.npz").exists() and any(tmp_path.glob(".*.partial")))
     process.kill()
@@ -178,12 +183,13 @@ def test_a_cold_cache_is_shared_safely_and_never_goes_stale(tmp_path):
     assert finish(start(COUNT, tmp_path, **cache))[0] == "20.0\n"
 
 
-def test_it_runs_with_no_writable_cache(tmp_path):
-    (tmp_path / "file").touch()
-    nowhere = {
-        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-    }
+def test_an_install_with_no_writable_cache_runs(tmp_path):
+    """Files stand where the cache folders would go, which stops the superuser too."""
+    source, skipped = Path(asyncrl.__file__).parent, shutil.ignore_patterns("__pycache__")
+    shutil.copytree(source, tmp_path / "asyncrl", ignore=skipped)
+    for package in (tmp_path / "asyncrl").rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
     code = "import asyncrl; print(asyncrl.ActorCritic('FrozenLake-v1').learn(10).num_timesteps)"
     out, err = finish(start(["-c", code], tmp_path, **nowhere))
     assert (out, "compiling" in err) == ("10\n", True)

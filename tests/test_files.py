@@ -90,6 +90,7 @@ def test_a_csv_as_a_spreadsheet_saves_it(tmp_path, text):
         (CLEAN.replace(",10", ',"1,000"'), "line 5: reward '1,000' could hold a decimal mark"),
         (SEMICOLONS.replace(";10", ";1.000"), "line 5: reward '1.000' could hold a decimal mark"),
         (SEMICOLONS.replace(";10", ";10.5"), "decimal comma and line 5 a decimal point"),
+        (CLEAN.replace("wait,high", "wait,High"), "line 3: 'High' and 'high' differ only in case"),
         (CLEAN.replace("reward", "pay"), "lacks 'reward'"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "no header"),
@@ -126,7 +127,7 @@ def test_what_a_csv_cannot_hold_is_an_error_and_an_npz_keeps_it(tmp_path):
 
 def test_a_users_own_npz(tmp_path):
     np.savez(tmp_path / "mine.npz", P=[[[1.0]]], R=[1.0], gamma=0.5)
-    assert exact.solve(FiniteMDP.load(tmp_path / "mine.npz")).V == pytest.approx([2])
+    assert pytest.approx([2]) == exact.solve(FiniteMDP.load(tmp_path / "mine.npz")).V
 
 
 def rewritten(path, **changes):

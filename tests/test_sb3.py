@@ -26,7 +26,8 @@ def lakes(n, **options):
 def test_importing_never_brings_torch(tmp_path):
     code = f"""import sys, asyncrl
 assert "pandas" not in sys.modules and "matplotlib" not in sys.modules
-asyncrl.ActorCritic("FrozenLake-v1", tensorboard_log={str(tmp_path)!r}).learn(100, lambda agent: None)
+agent = asyncrl.ActorCritic("FrozenLake-v1", tensorboard_log={str(tmp_path)!r})
+agent.learn(100, lambda agent: None)
 assert "torch" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -38,7 +38,8 @@ def test_a_recording_follows_the_policy_and_the_time_limit(wrap):
 
 
 def test_a_csv_as_a_spreadsheet_saves_it(tmp_path):
-    text = "\ufeffRun 7\n\nAction;Obs;Next Obs;Reward;Terminated;Behaviour Prob\n1;0;1;0,5;FALSE;0,25\n;;;;;\n0;1;0;-1;TRUE;1\n"
+    text = "\ufeffRun 7\n\nAction;Obs;Next Obs;Reward;Terminated;Behaviour Prob\n"
+    text += "1;0;1;0,5;FALSE;0,25\n;;;;;\n0;1;0;-1;TRUE;1\n"
     (tmp_path / "log.csv").write_text(text, encoding="utf-8")
     expected = Trajectory([0, 1], [1, 0], [0.5, -1], [1, 0], [False, True], behavior_prob=[0.25, 1])
     assert_same_log(Trajectory.load(tmp_path / "log.csv"), expected)
@@ -55,16 +56,22 @@ def test_a_jump_begins_a_stream_but_not_an_episode():
 @pytest.mark.filterwarnings("ignore")
 def test_from_minari(tmp_path, monkeypatch):
     import minari
+    from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    tape = Tape(gym.make("Blackjack-v1"))
-    collector = minari.DataCollector(tape)
-    for episode in range(6):
-        collector.reset(seed=episode)
-        while not any(collector.step(episode % 2)[2:4]):
-            pass
-    monkeypatch.setattr(type(collector), "spec", None)
-    assert_same_log(Trajectory.from_minari(collector.create_dataset("cards-v0")), tape.trajectory())
+    env = gym.make("Blackjack-v1")
+    episode = EpisodeBuffer(
+        observations=([12, 15, 22], [3, 3, 3], [0, 0, 0]),
+        actions=[1, 1],
+        rewards=[0, -1],
+        terminations=[False, True],
+        truncations=[False, False],
+        infos={"behavior_prob": [1.0, 0.5, 0.25]},
+    )
+    log = Trajectory.from_minari(minari.create_dataset_from_buffers("cards-v0", [episode], env))
+    hands = [(12, 3, 0), (15, 3, 0), (22, 3, 0)]
+    expected = Trajectory(hands[:2], [1, 1], [0, -1], hands[1:], [0, 1], behavior_prob=[0.5, 0.25])
+    assert_same_log(log, expected)
 
 
 def test_from_a_replay_buffer_that_has_wrapped_around():

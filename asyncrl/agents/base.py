@@ -3,32 +3,27 @@
 import atexit
 import contextlib
 import copy
-import inspect
 import math
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from asyncrl import assumptions, policies, validation
 from asyncrl.agents import checkpoint
-from asyncrl.agents.core import Arrays, Core, DivergenceError
+from asyncrl.agents.core import Core
 from asyncrl.agents.reporter import Reporter
-from asyncrl.agents.sb3_model import SB3Model
 from asyncrl.agents.session import FIRST_CHUNK, Hooks, Session
-from asyncrl.assumptions import Finding
-from asyncrl.exact import NotConvergedError
-from asyncrl.files import PathLike, archive
+from asyncrl.agents.storable import Storable
+from asyncrl.files import PathLike
 from asyncrl.loops import kernels
 from asyncrl.loops.replayed import Replayer
 from asyncrl.loops.simulated import Simulator
 from asyncrl.loops.stepped import Stepper, refuse_reward
 from asyncrl.loops.vectorised import VectorStepper
-from asyncrl.loops.world import World
-from asyncrl.schedules import PowerLaw
 from asyncrl.trajectory import Trajectory
 from asyncrl.trajectory.log import LEAST_PROBABILITY
 from asyncrl.validation import MAX_MAGNITUDE
@@ -38,11 +33,8 @@ ENGINES = ("auto", "compiled", "python")
 _UNFLUSHED: set["Agent"] = set()  # agents whose last steps are not in their logs yet
 
 
-class Agent(SB3Model):
+class Agent(Storable):
     """Learns from one running trajectory: its own (`learn`), yours (`update`) or a log."""
-
-    timescales: tuple[str, str] | None = None  # the slow and the fast step, if they must differ
-    needs_square_summable = True
 
     def __new__(cls: type[Self], *arguments: Any, **keywords: Any) -> Self:
         leading = arguments[0] if arguments else keywords.get("policy")
@@ -64,10 +56,9 @@ class Agent(SB3Model):
         root = None if tensorboard_log is None else Path(tensorboard_log)
         self._reporter = Reporter(core, root, type(self).__name__, self.hyperparameters)
         self._steps = core.run.tally["steps"]
-        self._source: str | None = None  # of the latest transitions; streams end when it changes
         self._driver: Any = None
         self._chunks: dict[str, int] = {}
-        self._unchecked, self._rate = 0, math.nan
+        self._unchecked = 0
         self._until_point = 0 if root else math.inf
         assumptions.warn_of(self.assumptions())
 
@@ -190,70 +181,12 @@ class Agent(SB3Model):
             raise ValueError("action_masks leaves no legal action")
         return table
 
-    def save(self, path: PathLike) -> Path:
-        """Write arrays and JSON to one `.npz`, all or nothing, and return its path."""
-        self._check_finite()
-        return archive.write(path, "checkpoint", *self._pack())
-
-    @classmethod
-    def load(cls: type[Self], path: PathLike, env: Any = None, **overrides: Any) -> Self:
-        """Go on from a checkpoint. Without `env` the agent can predict and learn from logs.
-
-        `overrides` replace constructor arguments; functions are not stored, so pass them again.
-        """
-        header, arrays = archive.read(path, "checkpoint")
-        return cls._unpack(path, header, arrays, env, overrides)
-
     def close(self) -> None:
         """Bring the log up to date. The agent stays usable, and the environment open."""
         _UNFLUSHED.discard(self)
-        if self._reporter.last_step >= 0 and self.num_timesteps > self._reporter.last_step:
+        if self._reporter.root and self.num_timesteps > self._reporter.last_step >= 0:
             self._reporter.record(closing=True)
         self._until_point = 0 if self._reporter.root else math.inf
-
-    def errors(self) -> dict[str, float]:
-        """The distances from the exact answer, as logged under `exact/`. Needs a known model."""
-        errors = self.core.errors(self._parameters())
-        return {name: float(error) for name, error in errors.items()}
-
-    def summary(self) -> str:
-        """The steps taken, and whether the run has converged where that can be known."""
-        rate = "" if math.isnan(self._rate) else f" at {self._rate:,.0f} a second"
-        return f"{type(self).__name__}: {self.num_timesteps:,} steps{rate}\n{self.verdict()[1]}"
-
-    def verdict(self) -> tuple[bool | None, str]:
-        """Whether the run has converged, or None if that cannot be known, and why in words."""
-        self._check_finite()
-        try:
-            converged, figures = self.core.judge()
-        except (ValueError, NotConvergedError) as error:
-            return None, f"convergence unknown: {error}"
-        return bool(converged), f"{'converged' if converged else 'NOT converged'}: {figures}"
-
-    def assumptions(self) -> list[Finding]:
-        """The conditions for convergence that need no model. `asyncrl.check` adds the rest."""
-        steps = self.effective_steps
-        found = [assumptions.step_size(*step, self.needs_square_summable) for step in steps.items()]
-        if self.timescales:
-            slow, fast = ((name, steps[name]) for name in self.timescales)
-            found.append(assumptions.timescales(slow, fast))
-        return found
-
-    def arguments(self) -> dict[str, Any]:
-        """What the constructor needs to make this agent again. Subclasses add theirs."""
-        return {"gamma": self.gamma, "seed": self.core.seed, **self.core.steps}
-
-    def functions(self) -> dict[str, Any]:
-        """The `arguments` that a checkpoint cannot hold, and that `load` needs again."""
-        return {k: v for k, v in self.arguments().items() if not checkpoint.can_store(v)}
-
-    @classmethod
-    def argument_names(cls) -> set[str]:
-        constructors = (
-            vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)
-        )
-        names = {name for init in constructors for name in inspect.signature(init).parameters}
-        return names - {"self", "core", "env", "arguments", "keywords"}
 
     def hyperparameters(self) -> dict[str, Any]:
         """The scalar settings, as TensorBoard's hparams view shows them."""
@@ -266,20 +199,6 @@ class Agent(SB3Model):
     @property
     def gamma(self) -> float:
         return self.core.gamma
-
-    @property
-    def step_sizes(self) -> dict[str, PowerLaw]:
-        """Each schedule, by the name of its argument."""
-        return dict(self.core.steps)
-
-    @property
-    def effective_steps(self) -> dict[str, PowerLaw]:
-        """`step_sizes` as they act, with any scaling by the features and weights applied."""
-        return self.core.effective_steps()
-
-    @property
-    def num_timesteps(self) -> int:
-        return self._steps.item()
 
     @property
     def value(self) -> np.ndarray:
@@ -299,28 +218,6 @@ class Agent(SB3Model):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.core.world.name}, {self.num_timesteps:,} steps)"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy goes through the checkpoint format, and logs to a run of its own."""
-        header, arrays = self._pack()
-        state = (header | {"log_dir": None}, arrays)
-        return self._unpack, ("the copy", *state, self.env, self.functions())
-
-    def _parameters(self) -> Arrays:
-        parameters = self.core.parameters()
-        if not all(np.isfinite(array).all() for array in parameters.values()):
-            self._diverged()
-        return {name: validation.frozen(array) for name, array in parameters.items()}
-
-    def _check_finite(self) -> None:
-        if not self.core.is_healthy():
-            self._diverged()
-
-    def _diverged(self) -> NoReturn:
-        raise DivergenceError(
-            f"{type(self).__name__} diverged by step {self.num_timesteps:,}; "
-            f"most likely {self.core.likely_cause}"
-        )
 
     def _choose_engine(self, callback_obstacle: str | None) -> None:
         obstacle = self.core.world.obstacle or callback_obstacle
@@ -385,7 +282,7 @@ class Agent(SB3Model):
         if now >= reporter.next_step:
             if now > reporter.last_step:
                 reporter.record()
-            reporter.plan(now, 4 * now)
+            reporter.plan(now, 3 * now)
         self._until_point = reporter.next_step - now
         _UNFLUSHED.add(self)
 
@@ -402,53 +299,6 @@ class Agent(SB3Model):
                 self.core.observations.last = None
                 checkpoint.resume_stream(self.core, observations.last)
             raise
-
-    def _pack(self) -> tuple[dict[str, Any], Arrays]:
-        running = {"tensorboard_log": self._reporter.root, "engine": self._wanted_engine}
-        header, arrays = checkpoint.pack(
-            self.core, self.arguments() | running | {"verbose": self.verbose}
-        )
-        folder = self._reporter.folder
-        return header | {
-            "class": type(self).__name__,
-            "source": self._source,
-            "log_dir": folder and folder.name,
-            "log_token": self._reporter.token(),
-            "predict_generator": self._random.bit_generator.state,
-        }, arrays
-
-    @classmethod
-    def _unpack(
-        cls: type[Self], path: PathLike, header: Any, arrays: Arrays, env: Any, overrides: Any
-    ) -> Self:
-        with archive.blame(path):
-            if header["class"] != cls.__name__:
-                raise ValueError(f"it holds a {header['class']}, not a {cls.__name__}")
-            arguments, functions = checkpoint.stored_arguments(header, arrays)
-            if missing := [name for name in functions if name not in overrides]:
-                raise ValueError(
-                    f"functions are not saved, so pass {' and '.join(missing)} to load"
-                )
-            if env is None:
-                env, arguments["engine"] = checkpoint.stored_spaces(header, arrays), "auto"
-            checkpoint.check_spaces(header, world := World(env))
-        constructor: Callable[..., Self] = cls
-        with contextlib.nullcontext() if overrides else archive.blame(path):
-            agent = constructor(world, **arguments | overrides)
-        with archive.blame(path):
-            checkpoint.restore(agent.core, arrays)
-            agent._source = header["source"]
-            agent._random.bit_generator.state = header["predict_generator"]
-            if header["log_dir"]:
-                agent._reporter.resume(header["log_dir"], header["log_token"])
-        if overrides.get("seed") not in (None, arguments["seed"]):
-            agent.core.run.tally["seed"] = agent.core.seeds[0]
-            del agent._random
-        return agent
-
-    @cached_property
-    def _random(self) -> np.random.Generator:
-        return np.random.default_rng(self.core.seeds[2])
 
     @cached_property
     def _observe(self) -> Callable[..., int]:

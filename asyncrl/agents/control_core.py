@@ -123,9 +123,6 @@ class ControlCore(Core):
     def parameters(self, states: Any = EVERYWHERE) -> Arrays:
         return {name: np.array(self.column(name)[states]) for name in ("Q", "pi")}
 
-    def values(self, states: Any = EVERYWHERE) -> np.ndarray:
-        return self._values(self.parameters(states), states)
-
     def visits(self, states: Any = EVERYWHERE) -> np.ndarray:
         return self.column("visits")[states].astype(np.int64)
 
@@ -152,7 +149,7 @@ class ControlCore(Core):
         return ControlErrors(mdp, self.softness)
 
     def errors(self, parameters: Arrays) -> dict[str, Any]:
-        return self.truth(parameters["pi"], self._values(parameters, EVERYWHERE))
+        return self.truth(parameters["pi"], self.values_of(parameters, EVERYWHERE))
 
     def judge(self) -> tuple[bool, str]:
         errors, best = self.errors(self.parameters()), self.truth.best
@@ -183,7 +180,7 @@ class ControlCore(Core):
             not self.legal.all(),
         )
 
-    def _values(self, parameters: Arrays, states: Any) -> np.ndarray:
+    def values_of(self, parameters: Arrays, states: Any) -> np.ndarray:
         pi = parameters["pi"]
         if self.softness:
             pi = (1 - self.softness) * pi + self.softness * self.column("uniform")[states]

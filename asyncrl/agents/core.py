@@ -117,6 +117,11 @@ class Core(abc.ABC):
     def effective_steps(self) -> dict[str, PowerLaw]:
         return dict(self.steps)
 
+    def values(self) -> np.ndarray:
+        if not self.is_finite:
+            raise ValueError("a Box has no list of states: use agent.value_of(observations)")
+        return self.values_of(self.parameters(), EVERYWHERE)
+
     def error_curves(self, history: list[Arrays]) -> Arrays:
         """`errors` of each snapshot."""
         errors = [self.errors(parameters) for parameters in history]
@@ -145,8 +150,8 @@ class Core(abc.ABC):
         """Copies, by the names they are logged under. Tables hold only the rows `states`."""
 
     @abc.abstractmethod
-    def values(self, states: Any = EVERYWHERE) -> np.ndarray:
-        """The estimate of V."""
+    def values_of(self, parameters: Arrays, states: Any) -> np.ndarray:
+        """The estimate of V at `states`, from what `parameters(states)` gave."""
 
     @abc.abstractmethod
     def visits(self, states: Any = EVERYWHERE) -> np.ndarray:

@@ -60,11 +60,6 @@ class LinearControlCore(ControlCore):
                 found |= {"Q": Q, "pi": policies.greedy(Q, self.legal[states])}
         return found
 
-    def values(self, states: Any = EVERYWHERE) -> np.ndarray:
-        if not self.is_finite:
-            raise ValueError("a Box has no list of states: use agent.value_of(observations)")
-        return super().values(states)
-
     def effective_steps(self) -> dict[str, PowerLaw]:
         return linear.unscaled(self.steps, self.learner.pace)
 

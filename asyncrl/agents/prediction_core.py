@@ -153,11 +153,9 @@ class PredictionCore(Core):
             name: self.encoding.to_user(current[name]) for name in ("theta", "w") if name in current
         }
 
-    def values(self, states: Any = EVERYWHERE) -> np.ndarray:
-        if not self.is_finite:
-            raise ValueError("a Box has no list of states: use agent.value_of(observations)")
+    def values_of(self, parameters: Arrays, states: Any) -> np.ndarray:
         matrix = self.encoding.matrix if states is EVERYWHERE else self.encoding.matrix[states]
-        values = matrix @ self.parameters()["theta"]
+        values = matrix @ parameters["theta"]
         return values if self.mdp is None else np.where(self.mdp.terminal[states], 0.0, values)
 
     def visits(self, states: Any = EVERYWHERE) -> np.ndarray:

@@ -1,8 +1,10 @@
 """When an agent logs, and what it measures then."""
 
 import contextlib
+import functools
 import math
 import time
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,9 @@ from asyncrl.exact import NotConvergedError
 from asyncrl.loops import kernels
 from asyncrl.loops.simulated import sample_return
 
-POINTS_PER_RUN = 40  # evenly spaced, after the dense early ones
+POINTS_PER_RUN = 30  # evenly spaced, after the dense early ones
 _MOST_POINTS = 1000
+_TABLES = ("Q", "pi")
 _CLOSING_POINTS = 100  # so many calls of `learn` each end on a point, however short they are
 _SAMPLED_ENTRIES = 4096
 _ENTRIES_PER_POINT = 1024  # the budget for exact tensors; larger ones are logged less often
@@ -32,7 +35,7 @@ class Reporter:
         self.last_step = -1
         self.next_step = 0
         self._log: Any = None
-        self._latest: dict[str, float] = {}
+        self._latest: Any = None
         self._n_points = self._n_closings = self._entries_logged = 0
         self._marks = (0, 0.0, time.perf_counter())  # steps, summed TD error and time
 
@@ -69,9 +72,9 @@ class Reporter:
         self._marks = (int(tally["steps"]), float(tally["error"]), time.perf_counter())
 
     def plan(self, now: int, end: float, interval: int | None = None, total: int = 0) -> None:
-        """Points a third further apart each time, up to an even spacing."""
+        """Points half as far apart again each time, up to an even spacing."""
         if interval is None:
-            self.next_step = now + max(10, int(min(now / 3, end / POINTS_PER_RUN)))
+            self.next_step = now + max(10, int(min(now / 2, end / POINTS_PER_RUN)))
         else:
             self.next_step = now + max(interval, total // _MOST_POINTS)
 
@@ -81,45 +84,54 @@ class Reporter:
 
     def record(self, closing: bool = False) -> None:
         """Copy what is needed now; the slower part may run beside the learner."""
-        from asyncrl.logging.run import Point
-
-        core, tally = self._core, self._core.run.tally[0].copy()
-        step, states, budget = (
-            int(tally["steps"]),
-            self._sampled_states,
-            self._tensor_budget(closing),
-        )
-        self._latest = self._progress() | self._estimates(step)
-        scalars = dict(self._latest)
-        sample, visits, legal = core.parameters(states), core.visits(states), core.legal[states]
-        whole = core.parameters() if budget or self._is_small else {}
-        step_sizes = core.step_sizes()
-
-        def measure() -> Point:
-            scalars.update({f"train/{name}": size for name, size in step_sizes(visits).items()})
-            if core.is_finite:
-                scalars["train/coverage"] = np.count_nonzero(visits * legal) / legal.sum()
-            views = {name: _view(name, sample, whole if budget else {}, legal) for name in sample}
-            return Point(scalars | _episodes(tally) | self._exact(whole), views)
-
-        self.log.add(step, measure)
-        self.last_step = step
+        self.log.add(int(self._core.run.tally["steps"][0]), self._snapshot(closing))
 
     def scalars(self) -> dict[str, float]:
         """The figures of this moment, for another logger."""
-        core, tally = self._core, self._core.run.tally[0]
-        step = int(tally["steps"])
-        if step > self.last_step:
-            self._latest = self._progress() | self._estimates(step)
-            self.last_step = step if self.root is None else self.last_step
-        exact_ones = self._exact(core.parameters()) if self._is_small else {}
-        return self._latest | _episodes(tally) | exact_ones | {"time/total_timesteps": step}
+        step = int(self._core.run.tally["steps"][0])
+        measure = self._latest if step == self.last_step else self._snapshot(closing=False)
+        return measure().scalars | {"time/total_timesteps": step}
 
     def add_scalars(self, step: int, scalars: dict[str, float]) -> None:
         from asyncrl.logging.run import Point
 
         if scalars and self.log:
             self.log.add(step, lambda: Point(scalars, {}))
+
+    def _snapshot(self, closing: bool) -> Callable[[], Any]:
+        from asyncrl.logging.run import Point
+
+        core, tally, is_small = self._core, self._core.run.tally.copy()[0], self._is_small
+        step, states, logs_whole = (
+            int(tally["steps"]),
+            self._sampled_states,
+            self._tensor_budget(closing),
+        )
+        starts, weights = (
+            self._start_states if core.mdp else (np.array(core.starts, np.int64), None)
+        )
+        scalars, step_sizes = self._progress() | self._sampled_return(step), core.step_sizes()
+        whole = core.parameters() if logs_whole or is_small else {}
+        visits = core.visits() if is_small else core.visits(states)
+        parts = None if whole else (core.parameters(states), core.parameters(starts))
+
+        @functools.cache
+        def measure() -> Point:
+            sample, at_starts = parts or (_rows(whole, states), _rows(whole, starts))
+            counts, legal = visits[states] if is_small else visits, core.legal[states]
+            scalars.update({f"train/{name}": size for name, size in step_sizes(counts).items()})
+            if core.is_finite:
+                scalars["train/coverage"] = np.count_nonzero(counts * legal) / legal.sum()
+            if core.is_finite and len(starts):
+                estimates = core.values_of(at_starts, starts)
+                scalars["eval/estimated_value"] = np.average(estimates, weights=weights)
+            views = {
+                name: _view(name, sample, whole if logs_whole else {}, legal) for name in sample
+            }
+            return Point(scalars | _episodes(tally) | self._exact(whole), views)
+
+        self._latest, self.last_step = measure, step
+        return measure
 
     def _tensor_budget(self, closing: bool) -> bool:
         self._n_points += 1
@@ -137,19 +149,12 @@ class Reporter:
             scalars["time/fps"] = elapsed / max(self._marks[2] - then, 1e-9)
         return scalars
 
-    def _estimates(self, step: int) -> dict[str, float]:
-        core, scalars = self._core, {}
-        starts, weights = (
-            self._start_states if core.mdp is not None else (np.array(core.starts), None)
-        )
-        if core.is_finite and len(starts):
-            scalars["eval/estimated_value"] = np.average(core.values(starts), weights=weights)
-        if core.world.mdp is not None and not self._is_small:
-            effort = (step - self.last_step) // 50
-            scalars["eval/policy_return"] = sample_return(
-                core.greedy_learner(), core.world.mdp, self._episode_length, effort
-            )
-        return scalars
+    def _sampled_return(self, step: int) -> dict[str, float]:
+        mdp, effort = self._core.world.mdp, (step - self.last_step) // 50
+        if mdp is None or self._is_small:
+            return {}
+        learner = self._core.greedy_learner()
+        return {"eval/policy_return": sample_return(learner, mdp, self._episode_length, effort)}
 
     def _exact(self, parameters: Arrays) -> dict[str, float]:
         core, scalars = self._core, {}
@@ -207,6 +212,10 @@ def _spread_out(items: np.ndarray, at_most: int) -> np.ndarray:
     return items[:: -(-len(items) // at_most)]
 
 
+def _rows(parameters: Arrays, states: np.ndarray) -> Arrays:
+    return {name: p[states] if name in _TABLES else p for name, p in parameters.items()}
+
+
 def _episodes(tally: Any) -> dict[str, float]:
     returns, lengths = kernels.recent_episodes(tally)
     if not len(returns):
@@ -217,6 +226,6 @@ def _episodes(tally: Any) -> dict[str, float]:
 def _view(name: str, sample: Arrays, whole: Arrays, legal: np.ndarray) -> Any:
     from asyncrl.logging.run import Parameter
 
-    if name in ("Q", "pi"):
+    if name in _TABLES:
         return Parameter(sample[name], whole.get(name), legal, (0, 1) if name == "pi" else None)
     return Parameter(_spread_out(sample[name].ravel(), _SAMPLED_ENTRIES), whole.get(name))

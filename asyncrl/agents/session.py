@@ -88,7 +88,9 @@ class Session:
 
     def _logging_point(self, is_last: bool) -> bool:
         """False if a plain callback asks to stop."""
-        if self._reporter.root is not None and not is_last:
+        if self._reporter.root is not None and is_last:
+            self._close_log()
+        elif self._reporter.root is not None:
             self._reporter.record()
         if self._agent.has_own_logger or self._hooks.sb3:
             self._agent.dump_logs()

@@ -19,6 +19,7 @@ from asyncrl.experiments.plan import (
 )
 from asyncrl.experiments.results import SweepResult
 from asyncrl.files import PathLike
+from asyncrl.jit.fingerprint import can_import
 
 # Rough costs in seconds, which only decide how the work is shared out.
 _COMPILED_STEP, _PYTHON_STEP, _RUN, _PROCESS_START, _BATCH = 3e-8, 1e-5, 1e-3, 1.5, 0.15
@@ -66,11 +67,13 @@ def sweep(
         left = np.setdiff1d(np.arange(n_runs), [run for batch in batches for run in batch.runs])
         stepping = steps[-1] * (_COMPILED_STEP if is_compiled else _PYTHON_STEP)
         jobs = _split(left, len(plan.seeds), int(_BATCH / (stepping + _RUN)))
+        if client is not None and not _can_be_sent(plan):
+            raise ValueError("a cluster's workers must import the learner: move it to a module")
         if client is not None:
             finished = _on_cluster(plan, jobs, client)
         else:
             # Compiled code frees the GIL. Other work pays for processes only if there is enough.
-            threads = is_compiled and stepping > 2 * _RUN
+            threads = (is_compiled and stepping > 2 * _RUN) or not _can_be_sent(plan)
             is_brief = len(left) * (stepping + _RUN) < 2 * _PROCESS_START
             finished = _on_this_machine(
                 plan, jobs, 1 if is_brief and not threads else n_jobs, threads
@@ -87,6 +90,11 @@ def sweep(
     if tensorboard_log is not None:
         result.to_tensorboard(tensorboard_log)
     return result
+
+
+def _can_be_sent(plan: Plan) -> bool:
+    """A rule from a script or a notebook is compiled code only in the process that defined it."""
+    return all(can_import(setting.learner) for setting in plan.settings)
 
 
 def _seeds(seeds: Any) -> list[int]:

@@ -152,7 +152,9 @@ class Table:
 
     def _distinct(self, name: str) -> tuple[np.ndarray, pd.Series]:
         codes, cells = pd.factorize(self.column(name).to_numpy(object), use_na_sentinel=False)
-        return codes, pd.Series(cells, dtype=object).fillna("").map(str).str.strip()
+        return codes, pd.Series(
+            [str(cell).strip() for cell in np.where(pd.isna(cells), "", cells)], dtype=object
+        )
 
     def _place(self, rows: np.ndarray) -> str:
         return f"{self._unit} {self.frame.index[int(np.argmax(rows))]}"
@@ -172,8 +174,8 @@ def _guard(cell: Any) -> Any:
 
 
 def _typed_number(cell: str) -> float | None:
-    """Also reads `1/3`, `25%` and a typographic minus."""
-    digits = cell.replace("−", "-").removesuffix("%").strip()
+    """Also reads `1/3`, `25%`, `1 000` and a typographic minus."""
+    digits = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", cell).replace("−", "-").removesuffix("%").strip()
     try:
         value = float(Fraction(digits) if "/" in digits else digits)
     except (ValueError, ArithmeticError):

@@ -31,11 +31,12 @@ def fingerprint(function: Any, examples: tuple[Any, ...], signature: tuple[Any, 
 
 def is_importable(examples: tuple[Any, ...]) -> bool:
     """Whether another process could find the arguments' classes, as Numba's cache must."""
-    return all(
-        struct.__module__ != "__main__"
-        and getattr(sys.modules.get(struct.__module__), struct.__qualname__, None) is struct
-        for struct in _struct_classes(examples)
-    )
+    return all(map(can_import, _struct_classes(examples)))
+
+
+def can_import(kind: type) -> bool:
+    found = getattr(sys.modules.get(kind.__module__), kind.__qualname__, None)
+    return found is kind and kind.__module__ != "__main__"
 
 
 def _struct_classes(value: Any) -> Iterator[type]:

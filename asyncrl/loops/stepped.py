@@ -26,9 +26,12 @@ class Stepper:
         self._pending: tuple[int, int, int] | None = None  # state, action, steps in the episode
         self._last: tuple[Any, ...] = ()
         self._n_resets = 0
+        self._layers, self._left_at = wrappers.layers(world.env), list[Any]()
 
     def advance(self, n_steps: int) -> bool:
         """False if the learner has diverged."""
+        if self._pending and _bearings(self._layers) != self._left_at:
+            self._pending = None  # someone else has used the environment
         state, action, length = self._pending or self._reset()[1:]
         self._pending = None  # after an exception, the environment's state is unknown
         learner, run, observations = self._port.learner, self._port.run, self._port.observations
@@ -56,7 +59,7 @@ class Stepper:
             state = next_state
             if terminated or truncated:
                 fresh, state, action, length = self._reset()
-        self._pending = state, action, length
+        self._pending, self._left_at = (state, action, length), _bearings(self._layers)
         self._last = actions[taken], obs, reward, terminated, truncated, info, fresh
         return True
 
@@ -88,6 +91,20 @@ class Stepper:
         if self._read_mask:
             self._port.restrict(state, self._read_mask(info))
         return obs, state, self._choose(learner, run, state), 0
+
+
+def _bearings(layers: list[Any]) -> list[Any]:
+    """Numbers that a reset or a step is all but sure to change: counters, states and seeds."""
+    known = [vars(layer).get(name) for layer in layers for name in ("_elapsed_steps", "s", "state")]
+    random = vars(layers[-1]).get("_np_random")
+    seeds = repr(random.bit_generator.state) if isinstance(random, np.random.Generator) else None
+    return [
+        seeds,
+        *(
+            x.tobytes() if isinstance(x, np.ndarray) else x if np.isscalar(x) else None
+            for x in known
+        ),
+    ]
 
 
 def refuse_reward(reward: Any) -> NoReturn:

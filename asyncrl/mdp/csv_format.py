@@ -58,6 +58,12 @@ def _arguments(table: tables.Table) -> dict[str, Any]:
     numbers, states = _number(np.concatenate([texts["state"], texts["next_state"][real]]))
     sources, targets = numbers[: len(table)], numbers[len(table) :]
     moves, actions = _number(texts["action"])
+    for labels, columns in ((states, ("state", "next_state")), (actions, ("action",))):
+        if twins := _case_twins(labels):
+            uses = np.any([texts[name] == twins[1] for name in columns], axis=0)
+            table.refuse(
+                uses, f"{twins[1]!r} and {twins[0]!r} differ only in case: spell them alike"
+            )
     shape = (len(states), len(actions))
     pairs = sources * shape[1] + moves
 
@@ -147,9 +153,22 @@ def _number(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     return merged[codes], distinct.tolist()
 
 
+def _case_twins(labels: Sequence[Any]) -> tuple[str, str] | None:
+    """Two spellings of one name would silently be two states."""
+    spellings: dict[str, str] = {}
+    for label in (label for label in labels if isinstance(label, str)):
+        if spellings.setdefault(label.casefold(), label) != label:
+            return spellings[label.casefold()], label
+    return None
+
+
 def _cells(labels: Sequence[Hashable]) -> np.ndarray:
     """The labels as cells, provided that reading them gives the same labels back."""
     if not isinstance(labels, range):
+        if twins := _case_twins(labels):
+            raise ValueError(
+                f"a CSV cannot tell {twins[0]!r} from {twins[1]!r}: save as .npz instead"
+            )
         returned = _number(np.array([str(label).strip() or "?" for label in labels], object))[1]
         for label, back in zip(labels, returned, strict=False):
             if label != back or len(labels) != len(returned):
