@@ -11,7 +11,7 @@ from asyncrl import features as feature_maps
 from asyncrl import validation
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.lanes import WIDEST
-from asyncrl.jit.vectors import DenseMatrix, SparseMatrix
+from asyncrl.jit.vectors import SparseMatrix, dense_matrix
 from asyncrl.loops.recent import RecentObservations
 from asyncrl.loops.world import World
 from asyncrl.spaces import Numbering, is_finite
@@ -90,7 +90,7 @@ class Encoding:
             self.rows: Any = SparseMatrix(spans, matrix.indices.astype(np.uint32), values)
             self.norms = matrix.power(2) @ self.units**2
         else:
-            self.rows = DenseMatrix(self.zeros(numbering.size))
+            self.rows = dense_matrix(self.zeros(numbering.size))
             np.multiply(matrix, self.units, out=self.rows.values[:, : self.n_features])
             self.norms = np.einsum("sd,sd->s", self.rows.values, self.rows.values)
 
@@ -111,7 +111,7 @@ class Encoding:
             slots = size * self._room
             self.rows = SparseMatrix(spans, np.zeros(slots, np.uint32), np.ones(slots))
         else:
-            self.rows = DenseMatrix(self.zeros(size))
+            self.rows = dense_matrix(self.zeros(size))
 
     def _evaluate(self, observations: np.ndarray) -> Any:
         if len(observations) == 0:
@@ -124,7 +124,7 @@ class Encoding:
         if type(self.function) is feature_maps.TileCoding:  # spares building a sparse matrix
             active = self.function.active(observations)
             self.rows.indices.reshape(-1, self._room)[rows], self.norms[rows] = active, self._room
-        elif isinstance(self.rows, DenseMatrix):
+        elif not isinstance(self.rows, SparseMatrix):
             matrix = feature_maps.dense(self._evaluate(observations))
             self.rows.values[rows, : self.n_features] = matrix
             self.norms[rows] = np.einsum("sd,sd->s", matrix, matrix)

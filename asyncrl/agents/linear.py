@@ -9,7 +9,7 @@ from asyncrl.agents.core import Arrays, StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.agents.off_policy import CLOCK, Pace
 from asyncrl.jit import aligned_zeros
-from asyncrl.jit.vectors import DenseMatrix, DenseTraces, NoTraces, SparseTraces
+from asyncrl.jit.vectors import DenseTraces, NoTraces, SparseMatrix, SparseTraces
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw, tabulate
 
 _UNUSED = PowerLaw(0, 0)
@@ -46,7 +46,7 @@ def step_sizes(steps: dict[str, PowerLaw], pace: Pace) -> StepReader:
 def make_traces(encoding: Encoding, n_streams: int, lam: float) -> Any:
     if lam == 0:
         return NoTraces()
-    if isinstance(encoding.rows, DenseMatrix):
+    if not isinstance(encoding.rows, SparseMatrix):
         return DenseTraces(encoding.zeros(n_streams))
     values, floors = encoding.zeros(2, n_streams)
     indices, places = np.zeros((2, *values.shape), np.uint32)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl.jit import Records, compiled, inline, rows
+from asyncrl.jit.primitives import multiply_add
 from asyncrl.jit.vectors import Vector, dots
 from asyncrl.loops.kernels import Transition
 from asyncrl.schedules import StepSizes
@@ -98,7 +99,7 @@ class OffPolicy(NamedTuple):
         phi, next_phi = self.features.vector(step.state), self.features.vector(step.next_state)
         discount = 0.0 if step.terminated else self.gamma
         value, next_value = dots(phi, next_phi, theta)
-        delta = step.reward + discount * next_value - value
+        delta = multiply_add(discount, next_value, step.reward - value)
         unit = self.pace.clocks[0].max_norm if self.pace.scales_w else 1.0
         self.rule.update(
             Sample(

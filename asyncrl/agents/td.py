@@ -21,7 +21,7 @@ class TDRule(NamedTuple):
     theta: np.ndarray
 
     def update(self, x: Sample) -> None:
-        x.trace(1.0).times(x.theta_step * x.delta).add_to(self.theta)
+        x.trace(1.0).times(x.theta_step).times(x.delta).add_to(self.theta)
 
 
 class TD(PredictionAgent):

@@ -29,8 +29,8 @@ class TDCRule(NamedTuple):
         e, alpha, beta = x.trace(1.0), x.theta_step, x.w_step
         e_w, phi_w = dots(e, x.phi, self.w)
         correction = x.discount * (1 - x.lam) * e_w
-        add(self.theta, e.times(alpha * x.delta), x.next_phi.times(-alpha * correction))
-        add(self.w, e.times(beta * x.delta), x.phi.times(-beta * phi_w))
+        add(self.theta, e.times(alpha).times(x.delta), x.next_phi.times(-alpha * correction))
+        add(self.w, e.times(beta).times(x.delta), x.phi.times(-beta * phi_w))
 
 
 class TDC(PredictionAgent):

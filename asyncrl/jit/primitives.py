@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from asyncrl.jit.compiler import inline
@@ -43,8 +45,13 @@ def choose(typing_context: Any, condition: Any, then: Any, otherwise: Any) -> An
 
 def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """LLVM code for a·b + c, on scalars or vectors."""
-    product = builder.fmul(a, b, flags=["contract"])
-    return builder.fadd(product, c, flags=["contract"])
+    name = (
+        f"llvm.fmuladd.v{a.type.count}f64"
+        if isinstance(a.type, ir.VectorType)
+        else "llvm.fmuladd.f64"
+    )
+    kind = ir.FunctionType(a.type, [a.type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
 
 
 @inline

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl.jit import lanes, rows
-from asyncrl.jit.compiler import compiled, inline
+from asyncrl.jit.compiler import Records, compiled, inline
 from asyncrl.jit.lanes import WIDEST, add_product, if_at_least, load, store
 from asyncrl.jit.primitives import NEGLIGIBLE, flush
 
@@ -45,21 +45,21 @@ class Dense(NamedTuple):
             load(self.values, 0) * load(weights, 0),
             load(other.values, 0) * load(weights, 0),
         )
-        for i in range(WIDEST, len(weights), WIDEST):
+        for i in range(WIDEST, len(self.values), WIDEST):
             ours = add_product(ours, load(self.values, i), load(weights, i))
             theirs = add_product(theirs, load(other.values, i), load(weights, i))
         return self.scale * lanes.total(ours), other.scale * lanes.total(theirs)
 
     def add_to(self, target: np.ndarray) -> None:
         scale = flush(self.scale)
-        for i in range(0, len(target), WIDEST):
+        for i in range(0, len(self.values), WIDEST):
             store(target, i, add_product(load(target, i), scale, load(self.values, i)))
 
     def add_along_with(self, target: np.ndarray, other: "Dense") -> None:
         scale, other_scale = flush(self.scale), flush(other.scale)
-        for i in range(0, len(target), WIDEST):
-            partial = add_product(load(target, i), scale, load(self.values, i))
-            store(target, i, add_product(partial, other_scale, load(other.values, i)))
+        for i in range(0, len(self.values), WIDEST):
+            partial = add_product(load(target, i), other_scale, load(other.values, i))
+            store(target, i, add_product(partial, scale, load(self.values, i)))
 
     def entry(self, k: int) -> tuple[int, float]:
         """The index and value of the k-th of `len(values)` entries."""
@@ -106,6 +106,26 @@ class DenseMatrix(NamedTuple):
 
 
 @compiled
+class NarrowMatrix(NamedTuple):
+    """A DenseMatrix of one block a row. Its type says so, and the loops over blocks vanish."""
+
+    rows: Records
+
+    def vector(self, row: int) -> Dense:
+        return Dense(self.rows[np.uint64(row)].block, 1.0)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.rows["block"]
+
+
+def dense_matrix(values: np.ndarray) -> DenseMatrix | NarrowMatrix:
+    if values.shape[1] > WIDEST:
+        return DenseMatrix(values)
+    return NarrowMatrix(values.view(np.dtype([("block", np.float64, WIDEST)], align=True))[:, 0])
+
+
+@compiled
 class SparseMatrix(NamedTuple):
     spans: np.ndarray  # where each row begins and ends
     indices: np.ndarray
@@ -132,7 +152,7 @@ class DenseTraces(NamedTuple):
 
     def accumulate(self, stream: int, decay: float, phi: Dense, rho: float) -> Dense:
         trace = self.values[np.uint64(stream)]
-        for i in range(0, len(trace), WIDEST):
+        for i in range(0, len(phi.values), WIDEST):
             new = add_product(rho * decay * load(trace, i), rho * phi.scale, load(phi.values, i))
             negative = if_at_least(-NEGLIGIBLE, new, new, 0.0)
             store(trace, i, if_at_least(new, NEGLIGIBLE, new, negative))
