@@ -42,6 +42,7 @@ def learning_curves(
         rows = curves.iloc[setting * n_steps : (setting + 1) * n_steps]
         _band(ax, rows["step"], rows, number, label)
     ax.set(xlabel="steps", ylabel=_name(metric))
+    ax.locator_params(axis="x", nbins=5)
     ax.ticklabel_format(axis="x", scilimits=(-3, 5), useMathText=True)
     return _finish(ax, metric)
 
@@ -174,7 +175,7 @@ def _finish(ax: Any, metric: str | None) -> Any:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     longest = max(len(label) for label in ax.get_legend_handles_labels()[1])
-    n_columns = int(np.clip(13 * ax.bbox.width / ax.figure.dpi // (longest + 6), 1, 4))
+    n_columns = int(np.clip(16 * ax.bbox.width / ax.figure.dpi // (longest + 6), 1, 4))
     below = ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)  # where it hides no curve
     place = {
         "loc": "upper center",
