@@ -5,15 +5,18 @@
 After a warm-up the two sides take turns, so that a busy machine slows both. Rates are medians.
 """
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 from workloads import WORKLOADS
 
-ROUNDS = 7
+ROUNDS = 9
 LEAST_SECONDS = 0.1
+FIRST_RUN = "train actor-critic --env FrozenLake-v1"
 MEMORY_PROBE = """
 import resource, asyncrl
 mdp = asyncrl.envs.garnet(10**6, 4, 5)
@@ -39,6 +42,14 @@ def main(names):
     if not names or "memory" in names:  # first, since a child starts from its parent's peak
         peak = float(subprocess.check_output([sys.executable, "-c", MEMORY_PROBE]))
         print(f"10⁶ states × 4 actions × 5 successors, built, trained and solved: {peak:.2f} GiB\n")
+    if not names or "first_run" in names:
+        with tempfile.TemporaryDirectory() as folder:
+            began, cold = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}
+            command = [sys.executable, "-m", "asyncrl", *FIRST_RUN.split()]
+            subprocess.run(command, cwd=folder, env=cold, check=True, capture_output=True)
+        print(
+            f"`asyncrl {FIRST_RUN}`, with nothing compiled: {time.perf_counter() - began:.1f} s\n"
+        )
     print("| workload | ours | peer | its rate | ratio | goal |\n|---|--:|---|--:|--:|--:|")
     for workload in (w for w in WORKLOADS if not names or w.__name__ in names):
         for name, ours, peer, theirs, goal in workload():

@@ -29,7 +29,9 @@ LOG = asyncrl.record(MDP, None, 400, seed=0)
         ({"next_obs": 0.5}, "whole number"),
         ({"action": 3}, "action 3 is out of range"),
         ({"reward": np.nan}, "reward must be finite"),
+        ({"reward": np.float32("inf")}, "reward must be finite"),
         ({"behavior_prob": 0}, "behavior_prob"),
+        ({"behavior_prob": np.float16(0)}, "behavior_prob"),
         ({"terminated": "no"}, "booleans"),
         ({"next_action_mask": [0, 0, 0]}, "leaves no action"),
         ({"action_mask": [1, 1]}, "shape"),
@@ -68,6 +70,16 @@ def test_a_feature_function_that_fails_late_teaches_nothing():
             Trajectory(points[:-1], [0] * 2000, [1] * 2000, points[1:], [False] * 2000)
         )
     assert (agent.num_timesteps, agent.theta.tolist()) == (0, [0])
+
+
+@pytest.mark.parametrize("reward", [np.nan, np.float32("inf")])
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_an_environments_bad_reward_is_not_learned(reward, vectorised):
+    env = gym.wrappers.TransformReward(envs.FiniteMDPEnv(MDP), lambda _: reward)
+    agent = ActorCritic(gym.vector.SyncVectorEnv([lambda: env]) if vectorised else env)
+    with pytest.raises(ValueError, match="reward must be finite"):
+        agent.learn(5)
+    assert agent.num_timesteps == 0
 
 
 def test_weights_are_never_guessed():

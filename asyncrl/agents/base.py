@@ -121,12 +121,12 @@ class Agent(Storable):
         next_action_mask: Any = None,
     ) -> None:
         """Learn from one transition of your own loop."""
-        core = self.core
+        core, reward = self.core, float(reward)  # as a float32, the bound would be infinite
         if not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
             refuse_reward(reward)
         if terminated not in (False, True) or truncated not in (False, True):
             raise ValueError(f"terminated and truncated must be booleans: {terminated, truncated}")
-        if behavior_prob is not None and not LEAST_PROBABILITY <= behavior_prob <= 1.00001:
+        if behavior_prob is not None and not LEAST_PROBABILITY <= float(behavior_prob) <= 1.00001:
             raise ValueError(f"behavior_prob must lie in (0, 1], not {behavior_prob}")
         action, index = core.actions.index(action), core.observations.index
         state, next_state = index(obs), index(next_obs)

@@ -47,7 +47,10 @@ def of_table(mdp: FiniteMDP, table: np.ndarray) -> Chain:
 
 def reachable(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
     """A mask of the non-terminal states that an episode can visit."""
-    return reached_from(induce(mdp, policy).moves, mdp.initial > 0)
+    table = policy_table(mdp, policy)
+    if mdp.initial[~mdp.terminal].all():
+        return ~mdp.terminal
+    return reached_from(of_table(mdp, table).moves, mdp.initial > 0)
 
 
 def communicating_classes(mdp: FiniteMDP, policy: Any = None) -> list[np.ndarray]:

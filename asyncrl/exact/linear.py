@@ -21,8 +21,8 @@ def sum_of_powers(M: Any, b: np.ndarray) -> np.ndarray:
     try:
         if size <= _DENSE_UP_TO:
             return np.linalg.solve(np.eye(size) - M.toarray(), b)
-        system = sparse.eye_array(size, format="csr") - M
         if size > _DIRECT_UP_TO:
+            system = sparse.linalg.LinearOperator(M.shape, lambda x: x - M @ x, dtype=np.float64)
             columns = []
             for column in b.reshape(size, -1).T:
                 if (solved := _iterate(system, column)) is None:
@@ -30,7 +30,7 @@ def sum_of_powers(M: Any, b: np.ndarray) -> np.ndarray:
                 columns.append(solved)
             else:
                 return np.stack(columns, axis=-1).reshape(b.shape)
-        return sparse.linalg.splu(system.tocsc()).solve(b)
+        return sparse.linalg.splu((sparse.eye_array(size) - M).tocsc()).solve(b)
     except (np.linalg.LinAlgError, RuntimeError):
         raise ValueError("episodes end too rarely for floating point to tell their value") from None
 

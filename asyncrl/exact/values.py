@@ -31,7 +31,8 @@ def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
                 "episode and keeps being paid, so at gamma = 1 it has no finite value"
             )
         moves = sparse.diags_array(~endless * 1.0) @ moves
-    return sum_of_powers(mdp.gamma * moves, chain.rewards)
+    moves.data *= mdp.gamma  # in place, since this can be the largest array there is
+    return sum_of_powers(moves, chain.rewards)
 
 
 def action_values(mdp: FiniteMDP, V: Any) -> np.ndarray:

@@ -45,7 +45,7 @@ class Stepper:
         for _ in range(n_steps):
             taken = action
             obs, reward, terminated, truncated, info = step(actions[taken])
-            if not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
+            if not -MAX_MAGNITUDE <= float(reward) <= MAX_MAGNITUDE:
                 refuse_reward(reward)
             next_state, length, fresh = index(obs), length + 1, None
             truncated = truncated or length >= horizon

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 from scipy import sparse
@@ -98,6 +99,9 @@ class FiniteMDP:
 
         `gamma=None` means the model's own discount if it has one, else 0.99.
         """
+        env = gym.make(env) if isinstance(env, str) else env
+        if not hasattr(env, "observation_space") or hasattr(env, "num_envs"):
+            raise TypeError(f"expected one environment or its id, not {type(env).__name__}")
         if reason := wrappers.why_table_is_wrong(env):
             raise ValueError(f"this environment's table is not its model: {reason}")
         core = wrappers.layers(env)[-1]
