@@ -72,6 +72,14 @@ def test_a_big_table_makes_a_small_log_with_the_headline(tmp_path):
     )
 
 
+def test_points_stay_few_however_long_a_users_own_loop_runs(tmp_path):
+    agent = ActorCritic(one_state(), tensorboard_log=tmp_path)
+    for _ in range(300_000):
+        agent.update(0, 0, 1.0, 0)
+    agent.close()
+    assert 50 < len(read_log(agent.log_dir)["Q/tensor"].steps) < 150
+
+
 def test_many_short_calls_make_few_points(tmp_path):
     agent = ActorCritic(one_state(), tensorboard_log=tmp_path)
     for _ in range(5000):

@@ -282,7 +282,7 @@ class Agent(Storable):
         if now >= reporter.next_step:
             if now > reporter.last_step:
                 reporter.record()
-            reporter.plan(now, 3 * now)
+            reporter.plan(now, 2 * now)
         self._until_point = reporter.next_step - now
         _UNFLUSHED.add(self)
 

@@ -17,7 +17,8 @@ from asyncrl.exact import NotConvergedError
 from asyncrl.loops import kernels
 from asyncrl.loops.simulated import sample_return
 
-POINTS_PER_RUN = 30  # evenly spaced, after the dense early ones
+_EVEN_POINTS = (20, 100)  # after the dense early ones; a longer run affords more
+_CHEAP_SPACING = 500_000
 _MOST_POINTS = 1000
 _TABLES = ("Q", "pi")
 _CLOSING_POINTS = 100  # so many calls of `learn` each end on a point, however short they are
@@ -74,7 +75,7 @@ class Reporter:
     def plan(self, now: int, end: float, interval: int | None = None, total: int = 0) -> None:
         """Points half as far apart again each time, up to an even spacing."""
         if interval is None:
-            self.next_step = now + max(10, int(min(now / 2, end / POINTS_PER_RUN)))
+            self.next_step = now + max(10, int(min(now / 2, even_spacing(end))))
         else:
             self.next_step = now + max(interval, total // _MOST_POINTS)
 
@@ -206,6 +207,11 @@ class Reporter:
         initial = self._core.mdp.initial
         states = _spread_out(np.flatnonzero(initial), 500)
         return states, initial[states]
+
+
+def even_spacing(end: float) -> float:
+    fewest, most = _EVEN_POINTS
+    return max(min(end / fewest, _CHEAP_SPACING), end / most, 10)
 
 
 def _spread_out(items: np.ndarray, at_most: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from asyncrl.agents.reporter import POINTS_PER_RUN, Reporter
+from asyncrl.agents.reporter import Reporter, even_spacing
 from asyncrl.integrations import sb3
 
 FIRST_CHUNK = 64
@@ -50,9 +50,7 @@ class Session:
                 reporter.start_clock()
                 if reporter.last_step < 0:
                     reporter.record()
-            if has_points and (
-                interval or not now < reporter.next_step <= now + end / POINTS_PER_RUN
-            ):
+            if has_points and (interval or not now < reporter.next_step <= now + even_spacing(end)):
                 reporter.plan(now, end, interval, n_steps)
             bar = stack.enter_context(_progress_bar(n_steps)) if progress_bar else None
             if callbacks:
