@@ -122,6 +122,15 @@ def test_two_greedy_gq_steps():
     np.testing.assert_allclose(agent.w, [[1.5 + 0.5 * 1.2, 0], [0, 0]])
 
 
+@given(seeds, st.integers(1, 150))
+def test_a_dense_step_is_right_for_any_number_of_features(seed, n_features):
+    *Phi, theta = np.random.default_rng(seed).normal(size=(3, n_features))
+    agent = TD(spaces(2, 1), Phi, [0, 0], [0, 0], 0.5, 0.1, theta0=theta)
+    agent.update(0, 0, 1.0, 1)
+    delta = 1 + 0.5 * Phi[1] @ theta - Phi[0] @ theta
+    np.testing.assert_allclose(agent.theta, theta + 0.1 * delta * Phi[0], atol=1e-12)
+
+
 def outcomes(mdp, behavior):
     """Every transition, with its probability in the long run."""
     d, lists = exact.stationary_distribution(mdp, behavior), mdp.transitions

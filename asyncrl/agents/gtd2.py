@@ -15,7 +15,7 @@ import numpy as np
 from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled
-from asyncrl.jit.vectors import add, dots
+from asyncrl.jit.vectors import add
 
 
 @compiled
@@ -25,7 +25,7 @@ class GTD2Rule(NamedTuple):
 
     def update(self, x: Sample) -> None:
         e, alpha, beta = x.trace(1.0), x.theta_step, x.w_step
-        e_w, phi_w = dots(e, x.phi, self.w)
+        e_w, phi_w = e.dot(self.w), x.phi.dot(self.w)
         correction = x.discount * (1 - x.lam) * e_w
         add(
             self.theta,

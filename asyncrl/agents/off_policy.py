@@ -6,7 +6,7 @@ import numpy as np
 
 from asyncrl.jit import Records, compiled, inline, rows
 from asyncrl.jit.primitives import multiply_add
-from asyncrl.jit.vectors import Vector, dots
+from asyncrl.jit.vectors import Vector
 from asyncrl.loops.kernels import Transition
 from asyncrl.schedules import StepSizes
 
@@ -98,8 +98,7 @@ class OffPolicy(NamedTuple):
         alpha, beta = self.pace.tick(norm, rho, step)
         phi, next_phi = self.features.vector(step.state), self.features.vector(step.next_state)
         discount = 0.0 if step.terminated else self.gamma
-        value, next_value = dots(phi, next_phi, theta)
-        delta = multiply_add(discount, next_value, step.reward - value)
+        delta = multiply_add(discount, next_phi.dot(theta), step.reward - phi.dot(theta))
         unit = self.pace.clocks[0].max_norm if self.pace.scales_w else 1.0
         self.rule.update(
             Sample(

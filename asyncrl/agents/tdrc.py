@@ -16,7 +16,7 @@ from asyncrl import validation
 from asyncrl.agents.off_policy import Sample
 from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.jit import compiled, flush
-from asyncrl.jit.vectors import add, dots
+from asyncrl.jit.vectors import add
 from asyncrl.schedules import PowerLaw
 
 
@@ -29,7 +29,7 @@ class TDRCRule(NamedTuple):
 
     def update(self, x: Sample) -> None:
         e, alpha, shrinkage = x.trace(1.0), x.theta_step, self.shrinkage[0]
-        e_w, phi_w = dots(e.times(shrinkage), x.phi.times(shrinkage), self.w)
+        e_w, phi_w = shrinkage * e.dot(self.w), shrinkage * x.phi.dot(self.w)
         correction = x.discount * (1 - x.lam) * e_w
         add(self.theta, e.times(alpha * x.delta), x.next_phi.times(-alpha * correction))
         shrinkage *= 1 - x.w_step * self.beta * x.unit

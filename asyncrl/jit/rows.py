@@ -16,8 +16,20 @@ Row = Any
 
 @inline
 def dot(x: Row, y: Row) -> float:
-    sums = load(x, 0) * load(y, 0)
-    for i in range(width(x), len(x), width(x)):
+    n, step = len(x), width(x)
+    sums, done = load(x, 0) * load(y, 0), step
+    if n >= 8 * step:  # four sums side by side, or each addition would wait for the one before
+        second = load(x, step) * load(y, step)
+        third = load(x, 2 * step) * load(y, 2 * step)
+        fourth = load(x, 3 * step) * load(y, 3 * step)
+        done = n - n % (4 * step)
+        for i in range(4 * step, done, 4 * step):
+            sums = add_product(sums, load(x, i), load(y, i))
+            second = add_product(second, load(x, i + step), load(y, i + step))
+            third = add_product(third, load(x, i + 2 * step), load(y, i + 2 * step))
+            fourth = add_product(fourth, load(x, i + 3 * step), load(y, i + 3 * step))
+        sums = (sums + second) + (third + fourth)
+    for i in range(done, n, step):
         sums = add_product(sums, load(x, i), load(y, i))
     return lanes.total(sums)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl.jit import lanes, rows
+from asyncrl.jit import rows
 from asyncrl.jit.compiler import Records, compiled, inline
 from asyncrl.jit.lanes import WIDEST, add_product, if_at_least, load, store
 from asyncrl.jit.primitives import NEGLIGIBLE, flush
@@ -23,12 +23,6 @@ def add(target: np.ndarray, x: Vector, y: Vector) -> None:
     x.add_along_with(target, y)
 
 
-@inline
-def dots(x: Vector, y: Vector, weights: np.ndarray) -> tuple[float, float]:
-    """xᵀ·weights and yᵀ·weights, in one pass if they are dense."""
-    return x.dot_along_with(weights, y)
-
-
 @compiled
 class Dense(NamedTuple):
     values: np.ndarray  # padded with zeros to whole blocks
@@ -39,16 +33,6 @@ class Dense(NamedTuple):
 
     def dot(self, weights: np.ndarray) -> float:
         return self.scale * rows.dot(self.values, weights)
-
-    def dot_along_with(self, weights: np.ndarray, other: "Dense") -> tuple[float, float]:
-        ours, theirs = (
-            load(self.values, 0) * load(weights, 0),
-            load(other.values, 0) * load(weights, 0),
-        )
-        for i in range(WIDEST, len(self.values), WIDEST):
-            ours = add_product(ours, load(self.values, i), load(weights, i))
-            theirs = add_product(theirs, load(other.values, i), load(weights, i))
-        return self.scale * lanes.total(ours), other.scale * lanes.total(theirs)
 
     def add_to(self, target: np.ndarray) -> None:
         scale = flush(self.scale)
@@ -80,9 +64,6 @@ class Sparse(NamedTuple):
         for k in range(len(self.values)):
             total += self.values[k] * weights[self.indices[k]]
         return self.scale * total
-
-    def dot_along_with(self, weights: np.ndarray, other: "Sparse") -> tuple[float, float]:
-        return self.dot(weights), other.dot(weights)
 
     def add_to(self, target: np.ndarray) -> None:
         scale = flush(self.scale)
