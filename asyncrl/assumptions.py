@@ -26,14 +26,18 @@ class Finding(NamedTuple):
     figure: str
     advice: str = ""
 
+    @property
+    def fails(self) -> bool:
+        return self.holds is not None and not self.holds
+
     def __str__(self) -> str:
         mark = {True: "ok", False: "FAILS", None: "note"}[self.holds]
-        advice = f"\n       → {self.advice}" if self.holds is False else ""
+        advice = f"\n       → {self.advice}" if self.fails else ""
         return f"{mark:<7}{self.name}: {self.figure}{advice}"
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
-    if broken := [f"{f.name}: {f.figure}" for f in findings if f.holds is False]:
+    if broken := [f"{f.name}: {f.figure}" for f in findings if f.fails]:
         message = f"convergence is not guaranteed ({'; '.join(broken)}): see asyncrl.check"
         package, level = os.path.dirname(__file__), 1
         while sys._getframe(level - 1).f_code.co_filename.startswith(package + os.sep):

@@ -58,7 +58,7 @@ def test_a_broken_assumption_warns_runs_and_is_reported(build, broken):
     with pytest.warns(asyncrl.AssumptionWarning) as caught:
         agent = build()
     assert caught[0].filename == __file__
-    assert failures(check(agent)) == broken
+    assert (failures(check(agent)), check(agent).ok) == (broken, False)
     assert agent.learn(100).num_timesteps == 100
 
 

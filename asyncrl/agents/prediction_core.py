@@ -102,7 +102,7 @@ class PredictionCore(Core):
     @property
     def max_rho(self) -> float:
         """The largest importance weight in the policies' tables."""
-        return max(1.0, (self.target / np.where(self.behavior > 0, self.behavior, 1)).max())
+        return float((self.target / np.where(self.behavior > 0, self.behavior, 1)).max(initial=1))
 
     @property
     def n_parameters(self) -> int:

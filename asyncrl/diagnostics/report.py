@@ -26,7 +26,7 @@ class Report:
     @property
     def ok(self) -> bool:
         """Whether everything that could be checked holds."""
-        return all(finding.holds is not False for finding in self.findings)
+        return not any(finding.fails for finding in self.findings)
 
     def __getitem__(self, name: str) -> Finding:
         return {finding.name: finding for finding in self.findings}[name]
