@@ -13,6 +13,11 @@ def uniform(legal: np.ndarray) -> np.ndarray:
     return legal / legal.sum(axis=-1, keepdims=True)
 
 
+def deterministic(actions: np.ndarray, n_actions: int) -> np.ndarray:
+    """The table of one action per state. An action past the last gives a row of zeros."""
+    return (actions[:, None] == np.arange(n_actions)) * 1.0
+
+
 def greedy(Q: np.ndarray, legal: np.ndarray) -> np.ndarray:
     """The even mix of the best legal actions."""
     values = np.where(legal, Q, -np.inf)
@@ -41,7 +46,7 @@ def as_table(name: str, policy: Any, legal: np.ndarray, ignored: Any = False) ->
     table = validation.floats(name, policy)
     if table.shape == legal.shape[:1]:
         actions = validation.indices(f"{name}'s action", table, legal.shape[1])
-        table = actions[:, None] == np.arange(legal.shape[1])
+        table = deterministic(actions, legal.shape[1])
     validation.shaped(name, table, legal.shape)
     if np.any(ignored):
         table = np.where(ignored[:, None], uniform(legal), table)

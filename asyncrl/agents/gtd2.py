@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.agents.prediction import GradientAgent
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
 
@@ -35,13 +35,8 @@ class GTD2Rule(NamedTuple):
         add(self.w, e.times(beta * x.delta), x.phi.times(-beta * phi_w))
 
 
-class GTD2(PredictionAgent):
+class GTD2(GradientAgent):
     """TDC's forerunner, with the same limit. See PredictionAgent."""
-
-    timescales = ("theta_step", "w_step")
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> GTD2Rule:
         return GTD2Rule(theta, w)
-
-    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
-        return A.T @ np.linalg.pinv(C, rcond=1e-13, hermitian=True)

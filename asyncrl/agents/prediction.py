@@ -150,3 +150,12 @@ class PredictionAgent(Agent, abc.ABC):
         features = core.encoding.function or core.encoding.matrix
         own = {"features": features, "theta0": core.theta0, "lam": core.lam}
         return super().arguments() | own | policies
+
+
+class GradientAgent(PredictionAgent):
+    """A rule whose slow θ descends the MSPBE, while a fast w tracks C⁻¹(b − Aθ)."""
+
+    timescales = ("theta_step", "w_step")
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        return A.T @ np.linalg.pinv(C, rcond=1e-13, hermitian=True)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from asyncrl.agents.reporter import Reporter, even_spacing
 from asyncrl.integrations import sb3
 
@@ -95,17 +97,12 @@ class Session:
         if self._hooks.sb3 and not is_last:
             self._hooks.sb3.at_logging_point()
         answers = [function(self._agent) for function in self._hooks.functions]
-        return all(answer is None or answer for answer in map(_as_answer, answers))
+        return not any(answer is False or answer is np.False_ for answer in answers)
 
     def _close_log(self) -> None:
         now = self._agent.num_timesteps
         if now > self._reporter.last_step and self._reporter.wants_closing(now):
             self._reporter.record(closing=True)
-
-
-def _as_answer(returned: Any) -> bool | None:
-    """Only False stops a run; whatever else a lambda happens to return does not."""
-    return bool(returned) if type(returned).__name__ in ("bool", "bool_") else None
 
 
 def _progress_bar(total: int) -> Any:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.agents.prediction import GradientAgent
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
 
@@ -33,13 +33,8 @@ class TDCRule(NamedTuple):
         add(self.w, e.times(beta).times(x.delta), x.phi.times(-beta * phi_w))
 
 
-class TDC(PredictionAgent):
+class TDC(GradientAgent):
     """Off-policy linear prediction that converges where TD does not. See PredictionAgent."""
-
-    timescales = ("theta_step", "w_step")
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDCRule:
         return TDCRule(theta, w)
-
-    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
-        return A.T @ np.linalg.pinv(C, rcond=1e-13, hermitian=True)

@@ -12,6 +12,7 @@ from asyncrl.exact import chains, undiscounted
 from asyncrl.exact.backups import Backups
 from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.mdp import FiniteMDP
+from asyncrl.policies import deterministic
 
 METHODS = (
     "auto",
@@ -43,7 +44,7 @@ class Solution:
     @property
     def pi(self) -> np.ndarray:
         """`actions` as a table of probabilities."""
-        return (self.actions[:, None] == np.arange(self.mdp.n_actions)) * 1.0
+        return deterministic(self.actions, self.mdp.n_actions)
 
     @property
     def policy(self) -> dict[Hashable, Hashable]:
@@ -167,7 +168,7 @@ class _Discounted:
             stay = backups.Q[np.arange(mdp.n_states), self.evaluated] >= backups.V - 8 * noise
             actions[stay] = self.evaluated[stay]
         self.evaluated = actions
-        chain = chains.of_table(mdp, (actions[:, None] == np.arange(mdp.n_actions)) * 1.0)
+        chain = chains.of_table(mdp, deterministic(actions, mdp.n_actions))
         # Solving for the correction also refines away the rounding of the last solve.
         residual = chain.rewards + mdp.gamma * (chain.moves @ backups.V) - backups.V
         level = 0.0 if self.episodic else residual[0]

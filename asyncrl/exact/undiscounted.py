@@ -15,6 +15,7 @@ from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.exact.values import action_values
 from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
+from asyncrl.policies import deterministic
 
 
 def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, float, int]:
@@ -33,7 +34,7 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, fl
         actions = np.where(better, Q.argmax(axis=1), actions)
     bound = (np.abs(Q.max(axis=1) - V).max() + noise) * duration
     # Whatever follows a stop must idle too, or it might lead round a loop that pays and charges.
-    idle_table = (idling.argmax(axis=1)[:, None] == np.arange(stop)) * can_idle[:, None] * 1.0
+    idle_table = deterministic(idling.argmax(axis=1), stop) * can_idle[:, None]
     if (actions == stop).any():
         stopped = chains.reached_from(chains.of_table(mdp, idle_table).moves, actions == stop)
         actions = np.where(stopped, idling.argmax(axis=1), actions)
@@ -42,7 +43,7 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, fl
 
 def _value_and_duration(mdp: FiniteMDP, actions: np.ndarray) -> tuple[np.ndarray, float]:
     """V, and the longest expected number of steps to the end."""
-    chain = chains.of_table(mdp, (actions[:, None] == np.arange(mdp.n_actions)) * 1.0)
+    chain = chains.of_table(mdp, deterministic(actions, mdp.n_actions))
     if (endless := chains.closed_classes(chain) >= 0).any():
         state = int(np.argmax(np.where(endless, chain.rewards, -np.inf)))
         raise ValueError(
