@@ -9,6 +9,7 @@ from asyncrl.agents.core import Arrays, StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.agents.off_policy import CLOCK, Pace
 from asyncrl.jit import aligned_zeros
+from asyncrl.jit.primitives import MAX_COUNT
 from asyncrl.jit.vectors import DenseTraces, NoTraces, SparseMatrix, SparseTraces
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw, tabulate
 
@@ -76,7 +77,7 @@ def restore(stored: Arrays, rule: Any, pace: Pace, traces: Any, encoding: Encodi
         optional = name in per_stream or name.startswith(type(traces).__name__)
         if name != "units" and not (optional and np.shape(stored.get(name, 0)) != target.shape):
             copy_into(target, name, stored)
-    validation.indices("the clock", pace.clocks["n"], 2**62)
+    validation.indices("the clock", pace.clocks["n"], MAX_COUNT)
     for name in ("max_norm", "max_rho"):
         pace.clocks[name] = np.maximum(pace.clocks[name], known_maxima[name])
     change = validation.finite("units", stored["units"], encoding.units.shape) / encoding.units

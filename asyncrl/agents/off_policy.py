@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl.jit import Records, compiled, inline, rows
-from asyncrl.jit.primitives import multiply_add
+from asyncrl.jit.primitives import as_float, multiply_add
 from asyncrl.jit.vectors import Vector
 from asyncrl.loops.kernels import Transition
 from asyncrl.schedules import StepSizes
@@ -58,12 +58,9 @@ class Pace(NamedTuple):
         clock.n += 1
         if norm > clock.max_norm or rho > clock.max_rho:
             clock.max_norm, clock.max_rho = max(clock.max_norm, norm), max(clock.max_rho, rho)
-        return (
-            _scaled(
-                self.theta_steps.at(clock.n), self.scales_theta, clock.max_norm * clock.max_rho
-            ),
-            _scaled(self.w_steps.at(clock.n), self.scales_w, clock.max_norm),
-        )
+        n, max_norm = as_float(clock.n), clock.max_norm
+        theta_step = _scaled(self.theta_steps.at(n), self.scales_theta, max_norm * clock.max_rho)
+        return theta_step, _scaled(self.w_steps.at(n), self.scales_w, max_norm)
 
 
 @inline

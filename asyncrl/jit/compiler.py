@@ -25,7 +25,7 @@ Records = Any  # a structured array; compiled code reads its fields as attribute
 Function = TypeVar("Function", bound=Callable[..., Any])
 Struct = TypeVar("Struct", bound=type)
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _HUGE_PAGE = 2**21
 _OWNS_DATA = 4  # NumPy's flag
 _INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
@@ -128,7 +128,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.n
     """Zeros on cache lines of their own: rows span fewer, and threads never share one."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     # From 4 MiB NumPy asks for huge pages, which spare a large table most of its TLB misses.
-    boundary = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
+    boundary = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else CACHE_LINE
     memory = np.zeros(size + 2 * boundary, np.uint8)
     start = -memory.ctypes.data % boundary
     return memory[start : start + size].view(dtype).reshape(shape)

@@ -12,6 +12,8 @@ from numba.extending import intrinsic
 from asyncrl.jit.compiler import inline
 
 NEGLIGIBLE = 1e-250
+MAX_COUNT = 2**52
+_EXPONENT_OF_MAX_COUNT = np.float64(MAX_COUNT).view(np.uint64)
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,17 +56,53 @@ def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
 
 
+@intrinsic
+def _wide_product(typing_context: Any, a: Any, b: Any) -> Any:
+    """The upper and the lower 64 bits of a·b."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in arguments))
+        halves = [builder.trunc(half, word) for half in (builder.lshr(product, wide(64)), product)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(types.uint64, 2)(types.uint64, types.uint64), generate
+
+
 @inline
-def uniform(seed: np.uint64) -> tuple[float, np.uint64]:
-    """A draw from [0, 1) and the next seed, by SplitMix64 (Steele, Lea and Flood 2014).
+def as_float(n: int) -> float:
+    """`float(n)` for 0 ≤ n < MAX_COUNT.
+
+    The x86 instruction for that waits for an unrelated register, which can halve a loop's rate.
+    """
+    return np.uint64(np.uint64(n) | _EXPONENT_OF_MAX_COUNT).view(np.float64) - MAX_COUNT
+
+
+@inline
+def _random_bits(seed: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """64 bits and the next seed, by SplitMix64 (Steele, Lea and Flood 2014).
 
     The whole generator is one integer, so it stays in a register and saves with the agent.
     """
     seed += _GOLDEN_GAMMA
     bits = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return np.int64(bits >> np.uint64(11)) * 2.0**-53, seed
+    return bits ^ (bits >> np.uint64(31)), seed
+
+
+@inline
+def uniform(seed: np.uint64) -> tuple[float, np.uint64]:
+    """A draw from [0, 1), and the next seed."""
+    bits, seed = _random_bits(seed)
+    return as_float(int(bits >> np.uint64(12))) * (1 / MAX_COUNT), seed
+
+
+@inline
+def below(bound: int, seed: np.uint64) -> tuple[int, np.uint64, np.uint64]:
+    """A draw from 0 … bound − 1, another from 0 … 2³² − 1, and the next seed."""
+    bits, seed = _random_bits(seed)
+    whole, fraction = _wide_product(bits, bound)
+    return np.int64(whole), fraction >> np.uint64(32), seed
 
 
 @inline

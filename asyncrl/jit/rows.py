@@ -9,7 +9,7 @@ from typing import Any
 from asyncrl.jit import lanes
 from asyncrl.jit.compiler import inline
 from asyncrl.jit.lanes import add_product, if_at_least, load, store, width
-from asyncrl.jit.primitives import NEGLIGIBLE
+from asyncrl.jit.primitives import NEGLIGIBLE, as_float
 
 Row = Any
 
@@ -104,7 +104,7 @@ def _best_and_share(Q: Row, uniform: Row) -> tuple[float, float]:
     best, n_ties = best_value(Q, uniform), 0
     for i in range(0, len(Q), width(Q)):
         n_ties += lanes.count_at_most(best, _legal(Q, uniform, i))
-    return best, 1.0 / n_ties
+    return best, 1.0 / as_float(n_ties)
 
 
 @inline

@@ -14,6 +14,7 @@ from asyncrl.jit.lanes import WIDEST, add_product, if_at_least, load, store
 from asyncrl.jit.primitives import NEGLIGIBLE, flush
 
 Vector = Any
+_NARROW = 128  # features; beyond, compiling for each width gains nothing
 _FADED = 1e-18  # of its feature's size; a sparse trace drops an entry that is lost in rounding
 
 
@@ -88,22 +89,23 @@ class DenseMatrix(NamedTuple):
 
 @compiled
 class NarrowMatrix(NamedTuple):
-    """A DenseMatrix of one block a row. Its type says so, and the loops over blocks vanish."""
+    """A DenseMatrix whose width is in its type, so that the loops over blocks are unrolled."""
 
     rows: Records
 
     def vector(self, row: int) -> Dense:
-        return Dense(self.rows[np.uint64(row)].block, 1.0)
+        return Dense(self.rows[np.uint64(row)].features, 1.0)
 
     @property
     def values(self) -> np.ndarray:
-        return self.rows["block"]
+        return self.rows["features"]
 
 
 def dense_matrix(values: np.ndarray) -> DenseMatrix | NarrowMatrix:
-    if values.shape[1] > WIDEST:
+    if values.shape[1] > _NARROW:
         return DenseMatrix(values)
-    return NarrowMatrix(values.view(np.dtype([("block", np.float64, WIDEST)], align=True))[:, 0])
+    row = np.dtype([("features", np.float64, values.shape[1])], align=True)
+    return NarrowMatrix(values.view(row)[:, 0])
 
 
 @compiled

@@ -107,8 +107,9 @@ def _advance(learner: Learner, run: Run, step: Transition, truncated: bool) -> b
 @Kernel
 def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_steps: int) -> bool:
     """Act in a known model and learn, taking the streams in turn."""
-    seed, index, healthy = run.tally[0].seed, 0, True
+    seed, index, cursor, healthy = run.tally[0].seed, 0, 0, True
     for _ in range(n_steps):
+        cursor = model.keep_cached(cursor)
         stream = run.streams[np.uint64(index)]
         state, length = stream.state, stream.length
         first = state < 0

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl.jit import Kernel, Records, aligned_zeros, compiled, inline
+from asyncrl.jit.compiler import CACHE_LINE
 from asyncrl.jit.lanes import prefetch
-from asyncrl.jit.primitives import choose, normal, uniform
+from asyncrl.jit.primitives import below, choose, normal
 from asyncrl.mdp.transitions import Transitions
 
-_ALWAYS = 2**32 - 1
 _PADDING_ALLOWED = 2**16  # slots that are cheap, however ragged the model
+_FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24  # bytes, on a typical processor
+_LINES_PER_STEP = 4
 
 
 @compiled
@@ -27,40 +29,50 @@ class Sampler(NamedTuple):
     reward_per_pair: bool
     noise: np.ndarray  # each pair's reward deviation; empty if all are 0
     starts: Records
+    refresh_stride: int  # slots per cache line, or 0 where `keep_cached` would not pay
 
     def start(self, seed: np.uint64) -> tuple[int, np.uint64]:
-        u, seed = uniform(seed)
-        position = u * len(self.starts)
-        return _resolve(self.starts[int(position)], position)[0] >> 1, seed
+        place, coin, seed = below(len(self.starts), seed)
+        return _resolve(self.starts[np.uint64(place)], coin)[0] >> 1, seed
 
     def step(self, state: int, action: int, seed: np.uint64) -> tuple[int, float, bool, np.uint64]:
         """The next state, the reward, whether the episode ends, and the next seed."""
         pair = np.uint64(state * self.n_actions + action)
-        u, seed = uniform(seed)
         if self.width:
-            position = u * self.width
-            first = (state * self.width + int(position)) * self.n_actions
+            place, coin, seed = below(self.width, seed)
+            first = (state * self.width + place) * self.n_actions
             prefetch(self.slots, first)
             prefetch(self.slots, first + self.n_actions - 1)
             index = np.uint64(first + action)
         else:
-            position = u * (self.offsets[pair + np.uint64(1)] - self.offsets[pair])
-            index = np.uint64(self.offsets[pair] + int(position))
-        outcome, side = _resolve(self.slots[index], position)
+            first = self.offsets[pair]
+            place, coin, seed = below(self.offsets[pair + np.uint64(1)] - first, seed)
+            index = np.uint64(first + place)
+        outcome, side = _resolve(self.slots[index], coin)
         reward = self.rewards[pair if self.reward_per_pair else index + index + side]
         if len(self.noise):
             deviation, seed = normal(seed)
             reward += self.noise[pair] * deviation
         return outcome >> 1, reward, outcome & 1 != 0, seed
 
+    def keep_cached(self, cursor: int) -> int:
+        """Touch the slots at `cursor`, and return where to go on at the next step.
+
+        A slot is drawn so seldom that, on a busy machine, it has left the shared cache by then.
+        """
+        if self.refresh_stride:
+            for _ in range(_LINES_PER_STEP):
+                prefetch(self.slots, cursor)
+                cursor += self.refresh_stride
+        return cursor if cursor < len(self.slots) else 0
+
 
 @inline
-def _resolve(slot: Records, position: float) -> tuple[Any, np.uint64]:
+def _resolve(slot: Records, coin: np.uint64) -> tuple[int, np.uint64]:
     """The outcome and its side. The next step waits for this, so it does not branch or reload."""
-    is_alias = np.float32(position - int(position)).view(np.uint32) >= slot.keep
-    return choose(is_alias, np.int64(slot.outcome[1]), np.int64(slot.outcome[0])), np.uint64(
-        is_alias
-    )
+    is_alias = coin >= slot.keep
+    outcome = choose(is_alias, np.int64(slot.outcome[1]), np.int64(slot.outcome[0]))
+    return outcome, np.uint64(is_alias)
 
 
 def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sampler:
@@ -75,8 +87,10 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
     [states] = np.nonzero(initial)
     nothing = np.zeros(len(states))
     starts = Transitions(np.array([0, len(states)]), states, initial[states], nothing, nothing)
+    slots = _alias_table(lists, n_slots, width, n_actions, side_rewards)
+    needs_refreshing = _FITS_OWN_CACHE < slots.nbytes <= _FITS_SHARED_CACHE
     return Sampler(
-        slots=_alias_table(lists, n_slots, width, n_actions, side_rewards),
+        slots=slots,
         width=width,
         offsets=lists.offsets,
         n_actions=n_actions,
@@ -84,19 +98,18 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
         reward_per_pair=per_pair,
         noise=reward_std.flatten() if reward_std.any() else np.zeros(0),
         starts=_alias_table(starts.typed(len(initial)).frozen(), len(states), 0, 1, np.zeros(0)),
+        refresh_stride=CACHE_LINE // slots.itemsize if needs_refreshing else 0,
     )
 
 
 def _alias_table(
     lists: Transitions, n_slots: int, width: int, n_actions: int, rewards: np.ndarray
 ) -> Records:
-    # A slot gives its own outcome (side 0) with probability `keep`, and else its alias (side 1).
-    # That is kept as the bits of a float32, which order as integers do and compare faster.
+    # A slot gives its own outcome (side 0) with probability keep/2³², else its alias (side 1).
     # An outcome is twice the next state, plus 1 if it ends the episode.
     outcome = np.uint16 if lists.next_states.max() < 2**15 else np.uint32
-    slots = aligned_zeros(
-        (n_slots,), np.dtype([("outcome", outcome, 2), ("keep", "u4")], align=True)
-    )
+    layout = np.dtype([("outcome", outcome, 2), ("keep", np.uint32)], align=True)
+    slots = aligned_zeros((n_slots,), layout)
     longest = int(lists.counts.max())
     _fill(lists, width, n_actions, slots, rewards, np.zeros(longest), np.zeros(longest, np.int64))
     return slots
@@ -124,8 +137,8 @@ def _fill(
         n_light, heavy_top = 0, size
         for k in range(size):
             mass[k] = lists.probabilities[first + k] * size if k < count else 0.0
-            _set_side(slots, rewards, base + k * stride, 0, lists, first + min(k, count - 1))
-            slots[base + k * stride].keep = _ALWAYS
+            for side in range(2):  # until it has an alias, either side is its own
+                _set_side(slots, rewards, base + k * stride, side, lists, first + min(k, count - 1))
             if mass[k] < 1.0:
                 stacks[n_light] = k
                 n_light += 1
@@ -134,7 +147,7 @@ def _fill(
                 stacks[heavy_top] = k
         while n_light > 0 and heavy_top < size:
             light, heavy = stacks[n_light - 1], stacks[heavy_top]
-            slots[base + light * stride].keep = np.float32(mass[light]).view(np.uint32)
+            slots[base + light * stride].keep = max(mass[light], 0.0) * 2**32
             _set_side(slots, rewards, base + light * stride, 1, lists, first + heavy)
             mass[heavy] -= 1.0 - mass[light]
             if mass[heavy] < 1.0:
