@@ -5,11 +5,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl import exact
+from asyncrl.aliases import Policy
 from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw
 
@@ -49,6 +50,7 @@ def step_size(name: str, step: PowerLaw, square_summable: bool) -> Finding:
     """Steps must vanish, yet sum to infinity. Perkins and Leslie ask no more of bounded or
     Gaussian noise (A2, A5); Karmakar and Bhatnagar also ask that their squares sum (A4)."""
     least = 0.5 if square_summable else 0.0
+    allowed = f"({least:g}, 1]"
     if step.initial == 0 or step.exponent > 1:
         problem = "has a finite sum, so learning stops short"
     elif step.exponent == 0:
@@ -56,10 +58,8 @@ def step_size(name: str, step: PowerLaw, square_summable: bool) -> Finding:
     elif step.exponent <= least:
         problem = "is not square summable"
     else:
-        return Finding(name, True, f"{step} has an exponent in ({least:g}, 1]")
-    return Finding(
-        name, False, f"{step} {problem}", f"use a PowerLaw with exponent in ({least:g}, 1]"
-    )
+        return Finding(name, True, f"{step} has an exponent in {allowed}")
+    return Finding(name, False, f"{step} {problem}", f"use a PowerLaw with exponent in {allowed}")
 
 
 def timescales(slow: tuple[str, PowerLaw], fast: tuple[str, PowerLaw]) -> Finding:
@@ -76,7 +76,7 @@ def trace_bound(lam: float, gamma: float, max_rho: float) -> Finding:
     return Finding("bound on λ", lam < bound, figure, advice)
 
 
-def irreducibility(mdp: FiniteMDP, policy: Any, time_limit: int | None) -> Finding:
+def irreducibility(mdp: FiniteMDP, policy: Policy, time_limit: int | None) -> Finding:
     classes = exact.communicating_classes(mdp, policy)
     figure = f"{sum(map(len, classes)):,} reachable states"
     if len(classes) == 1:
@@ -87,7 +87,7 @@ def irreducibility(mdp: FiniteMDP, policy: Any, time_limit: int | None) -> Findi
     return Finding("irreducible", bool(time_limit), figure, "add a time limit")
 
 
-def aperiodicity(mdp: FiniteMDP, policy: Any, time_limit: int | None) -> Finding:
+def aperiodicity(mdp: FiniteMDP, policy: Policy, time_limit: int | None) -> Finding:
     period = math.gcd(exact.period(mdp, policy), time_limit or 0)
     advice = "let some action stay put with a small probability; in practice a period rarely hurts"
     return Finding("aperiodic", period == 1, f"the period is {period}", advice)

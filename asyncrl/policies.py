@@ -51,9 +51,7 @@ def as_table(name: str, policy: Any, legal: np.ndarray, ignored: Any = False) ->
     if np.any(ignored):
         table = np.where(ignored[:, None], uniform(legal), table)
     table = validation.distributions(name, table, legal.shape)
-    if (bad := (table > 0) & ~legal).any():
-        state, action = validation.first(bad)
-        raise ValueError(f"{name} takes action {action} in state {state}, where it is illegal")
+    check_legality(name, table, legal, np.arange(len(table)))
     return table
 
 
@@ -74,6 +72,13 @@ def tabulate(
                 f"{answer!r} for the observation {observation!r}"
             )
     return validation.distributions(name, rows, rows.shape) if is_stochastic else rows
+
+
+def check_legality(name: str, table: np.ndarray, legal: np.ndarray, states: np.ndarray) -> None:
+    if (bad := (table > 0) & ~legal).any():
+        row, action = validation.first(bad)
+        state = states[row]
+        raise ValueError(f"{name} takes action {action} in state {state}, where it is illegal")
 
 
 def check_coverage(target: np.ndarray, behavior: np.ndarray, places: Any = None) -> None:

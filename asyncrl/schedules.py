@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.jit import compiled
+from asyncrl.jit import Records, compiled
 from asyncrl.jit.primitives import multiply_add
 
 _SUMMED = 1000
+_RANGES = {"initial": (0, np.inf), "exponent": (0, 10), "offset": (1e-9, 1e30)}
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,7 @@ class PowerLaw:
     offset: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, low, high in (
-            ("initial", 0, np.inf),
-            ("exponent", 0, 10),
-            ("offset", 1e-9, 1e30),
-        ):
+        for name, (low, high) in _RANGES.items():
             checked = validation.number(f"a step's {name}", getattr(self, name), low, high)
             object.__setattr__(self, name, checked)
 
@@ -100,7 +97,7 @@ class StepSizes(NamedTuple):
     The powers of 2^e and m are looked up, and that of 1 + d is a short binomial series.
     """
 
-    tables: Any
+    tables: Records
 
     def at(self, n: float) -> float:
         table = self.tables[0]

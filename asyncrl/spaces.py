@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from asyncrl import validation
+from asyncrl.aliases import Element
 
-WHOLE = (int, np.int64, np.int32)
+WHOLE = frozenset({int, np.int64, np.int32})
 
 
 def is_finite(space: Any) -> bool:
@@ -32,30 +33,37 @@ class Numbering:
         self.size = math.prod(size for _, size in self._axes)
         self._is_discrete = isinstance(space, spaces.Discrete)
         self._start = self._axes[0][0]
+        self._numpy_start = np.int64(self._start)
         self._known: dict[tuple[int, ...], int] = {}
 
-    def index(self, element: Any) -> int:
+    @classmethod
+    def up_to(cls, size: int, name: str) -> "Numbering":
+        return cls(spaces.Discrete(size), name)
+
+    def index(self, element: Element) -> int:
         """The number of one element."""
-        kind = type(element)
-        if kind in WHOLE and self._is_discrete:
+        if type(element) in WHOLE and self._is_discrete:
             index = int(element) - self._start
             if 0 <= index < self.size:
                 return index
-        elif kind is tuple and all(type(part) in WHOLE for part in element):
-            if element not in self._known:
-                self._known[element] = int(self.indices(element))
-            return self._known[element]
         found = self.indices(element)
         if found.size != 1:
             raise ValueError(f"expected one {self.name}, not a batch of shape {found.shape}")
-        return int(found.item())
+        return found.item()
 
-    def indices(self, elements: Any) -> np.ndarray:
+    def indices(self, elements: Element) -> np.ndarray:
         """The numbers of a batch, or of one element as a 0-d array."""
         if self._is_discrete:
             if type(elements) in WHOLE and 0 <= int(elements) - self._start < self.size:
                 return np.array(int(elements) - self._start)
             return validation.indices(self.name, elements, self.size, self._start)
+        if type(elements) is tuple and WHOLE.issuperset(map(type, elements)):
+            if elements not in self._known:
+                self._known[elements] = self._combine(elements).item()
+            return np.array(self._known[elements])
+        return self._combine(elements)
+
+    def _combine(self, elements: Element) -> np.ndarray:
         columns = coordinates(self.space, elements)
         if columns.shape[-1:] != (len(self._axes),):
             raise ValueError(f"{self.name} of shape {columns.shape} does not fit {self.space}")
@@ -65,10 +73,10 @@ class Numbering:
             total = total * size + validation.indices(name, columns[..., axis], size, start)
         return np.asarray(total)
 
-    def elements(self, indices: Any) -> Any:
+    def elements(self, indices: Any) -> Element:
         """The inverse of `indices`; a batch is laid out as in a vector environment."""
         if self._is_discrete:
-            return indices + np.int64(self._start)
+            return self._numpy_start + indices
         digits = np.unravel_index(indices, [size for _, size in self._axes])
         columns = [digit + start for digit, (start, _) in zip(digits, self._axes, strict=True)]
         return _assemble(self.space, iter(columns))
@@ -80,7 +88,7 @@ class Numbering:
         return [self.elements(index) for index in range(self.size)]
 
 
-def coordinates(space: Any, elements: Any) -> np.ndarray:
+def coordinates(space: Any, elements: Element) -> np.ndarray:
     """One element or a batch of a finite space, with its discrete parts along the last axis."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         if isinstance(elements, list) and elements and isinstance(elements[0], tuple | Mapping):

@@ -10,6 +10,7 @@ MEMORY_LIMIT = 16 * 2**30  # bytes, for any one table
 MAX_MAGNITUDE = 1e100  # of a reward, feature or initial value; leaves room to square it
 SUM_TOLERANCE = 1e-5  # admits float32 and six printed digits
 _ROUNDING = 1e-14
+_FEW = 32  # entries, which plain Python checks sooner than NumPy begins to
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -32,6 +33,8 @@ def positive(name: str, value: Any, high: float = math.inf) -> float:
 
 def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
     """`value` as an int in [low, high]. Whole floats such as 1e7 pass."""
+    if type(value) is int and low <= value <= high:
+        return value
     if number(name, value) % 1 or not low <= value <= high:
         bounds = f"of at least {low}" if value < high == 2**62 else f"from {low} to {high}"
         raise ValueError(f"{name} must be a whole number {bounds}, not {value}")
@@ -40,6 +43,8 @@ def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
 
 def floats(name: str, values: Any) -> np.ndarray:
     """`values` as a float64 array, not always a copy."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values.astype(np.float64, copy=False)
     try:
         if np.iscomplexobj(values):
             raise TypeError("found complex numbers")
@@ -53,7 +58,9 @@ def finite(name: str, values: Any, shape: tuple[int, ...] | None = None) -> np.n
     array = floats(name, values)
     if shape is not None:
         array = np.full(shape, array) if array.ndim == 0 else shaped(name, array, shape)
-    if array.size and not np.abs(array).max() <= MAX_MAGNITUDE:
+    if array.size <= _FEW and sum(map(abs, array.ravel().tolist())) <= MAX_MAGNITUDE:
+        return array
+    if not np.abs(array).max() <= MAX_MAGNITUDE:
         where = first(~(np.abs(array) <= MAX_MAGNITUDE))
         raise ValueError(
             f"{name} must be finite and at most {MAX_MAGNITUDE:g} in size, "
@@ -83,7 +90,8 @@ def indices(name: str, values: Any, size: int, start: int = 0) -> np.ndarray:
         array = floats(name, array)
         if (bad := array != np.floor(array)).any():
             raise ValueError(f"{name} must be a whole number, not {array[first(bad)]}")
-    if array.size and (array.min() < start or array.max() >= start + size):
+    extremes = array.ravel().tolist() if array.size <= _FEW else [array.min(), array.max()]
+    if extremes and (min(extremes) < start or max(extremes) >= start + size):
         where = first((array < start) | (array >= start + size))
         place = f" (row {where[0]})" if array.size > 1 else ""
         raise ValueError(

@@ -34,13 +34,17 @@ def class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
+def inherits(value: Any, name: str) -> bool:
+    return name in map(class_name, type(value).__mro__)
+
+
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, then the environment itself."""
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
 def is_taxi(env: Any) -> bool:
-    return _TAXI in map(class_name, type(layers(env)[-1]).__mro__)
+    return inherits(layers(env)[-1], _TAXI)
 
 
 def time_limit(env: Any) -> int | None:
@@ -55,10 +59,8 @@ def why_table_is_wrong(env: Any) -> str | None:
     """What makes stepping `env` differ from the table inside it, if anything visibly does."""
     *wrappers, core = layers(env)
     for wrapper in wrappers:
-        if (
-            class_name(type(wrapper)) not in _OBSERVERS
-            and type(wrapper).step is not gym.Wrapper.step
-        ):
+        has_own_step = type(wrapper).step is not gym.Wrapper.step
+        if has_own_step and class_name(type(wrapper)) not in _OBSERVERS:
             return f"the {type(wrapper).__name__} wrapper may change what a step returns"
     for layer in (*wrappers, core):
         if "step" in vars(layer) or "reset" in vars(layer):

@@ -18,6 +18,7 @@ from asyncrl.agents.q_learning import QLearning
 from asyncrl.agents.td import TD
 from asyncrl.agents.tdc import TDC
 from asyncrl.agents.tdrc import TDRC
+from asyncrl.aliases import Environment
 from asyncrl.files import PathLike, archive
 
 LEARNERS: dict[str, type[Agent]] = {
@@ -34,7 +35,7 @@ LEARNERS: dict[str, type[Agent]] = {
 }
 
 
-def load(path: PathLike, env: Any = None, **overrides: Any) -> Agent:
+def load(path: PathLike, env: Environment = None, **overrides: Any) -> Agent:
     """Load a checkpoint of whichever built-in learner it holds."""
     name = archive.read(path, "checkpoint")[0].get("class")
     for learner in LEARNERS.values():

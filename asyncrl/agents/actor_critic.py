@@ -12,8 +12,11 @@ pair (their Corollary 5.7). Exploration leaves the limit alone, since the critic
 
 from typing import Any, NamedTuple
 
+from numpy.typing import ArrayLike
+
 from asyncrl.agents.control import ControlAgent
 from asyncrl.agents.control_core import ControlCore, Visit
+from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import dot, mix_in_best_response
@@ -51,13 +54,13 @@ class ActorCritic(ControlAgent):
 
     def __init__(
         self,
-        env: Any,
+        env: Environment,
         gamma: float | None = None,
         epsilon: float = 0.6,
         critic_step: Step | None = None,
         actor_step: Step | None = None,
-        Q0: Any = None,
-        pi0: Any = None,
+        Q0: ArrayLike | None = None,
+        pi0: ArrayLike | None = None,
         seed: int | None = None,
         tensorboard_log: PathLike | None = None,
         engine: str = "auto",

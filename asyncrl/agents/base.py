@@ -1,6 +1,5 @@
 """The interface that every learner has."""
 
-import atexit
 import contextlib
 import copy
 import math
@@ -16,21 +15,23 @@ from asyncrl import assumptions, policies, validation
 from asyncrl.agents import checkpoint
 from asyncrl.agents.core import Core
 from asyncrl.agents.reporter import Reporter
-from asyncrl.agents.session import FIRST_CHUNK, Hooks, Session
+from asyncrl.agents.session import Hooks, Session
 from asyncrl.agents.storable import Storable
+from asyncrl.aliases import Element
 from asyncrl.files import PathLike
 from asyncrl.loops import kernels
+from asyncrl.loops.driver import Driver
 from asyncrl.loops.replayed import Replayer
 from asyncrl.loops.simulated import Simulator
 from asyncrl.loops.stepped import Stepper, refuse_reward
 from asyncrl.loops.vectorised import VectorStepper
+from asyncrl.schedules import PowerLaw
 from asyncrl.trajectory import Trajectory
 from asyncrl.trajectory.log import LEAST_PROBABILITY
 from asyncrl.validation import MAX_MAGNITUDE
 
 Self = TypeVar("Self", bound="Agent")
 ENGINES = ("auto", "compiled", "python")
-_UNFLUSHED: set["Agent"] = set()  # agents whose last steps are not in their logs yet
 
 
 class Agent(Storable):
@@ -55,11 +56,8 @@ class Agent(Storable):
         self._choose_engine(None)
         root = None if tensorboard_log is None else Path(tensorboard_log)
         self._reporter = Reporter(core, root, type(self).__name__, self.hyperparameters)
-        self._steps = core.run.tally["steps"]
-        self._driver: Any = None
-        self._chunks: dict[str, int] = {}
+        self._driver: Driver | None = None
         self._unchecked = 0
-        self._until_point = 0 if root else math.inf
         assumptions.warn_of(self.assumptions())
 
     def learn(
@@ -92,7 +90,7 @@ class Agent(Storable):
             self._new_log(tb_log_name or self._reporter.name, reset_num_timesteps)
         self._switch_to(self.engine)
         self._driver = self._driver or self._make_driver()
-        self._drive(self._driver, self.n_envs, n_steps, hooks, progress_bar, log_interval)
+        self._drive(self._driver, n_steps, hooks, progress_bar, log_interval)
         return self
 
     def learn_from(
@@ -105,15 +103,15 @@ class Agent(Storable):
         with self._undone_on_error() if replayer.can_fail_midway else contextlib.nullcontext():
             replayer.prepare()
             self._switch_to("given")
-            self._drive(replayer, 1, len(trajectory), hooks, progress_bar, None)
+            self._drive(replayer, len(trajectory), hooks, progress_bar, None)
         return self
 
     def update(
         self,
-        obs: Any,
-        action: Any,
+        obs: Element,
+        action: Element,
         reward: float,
-        next_obs: Any,
+        next_obs: Element,
         terminated: bool = False,
         truncated: bool = False,
         behavior_prob: float | None = None,
@@ -137,36 +135,39 @@ class Agent(Storable):
             core.check_and_restrict(state, action, behavior_prob is not None, next_state, *masks)
         if self._source != "given":
             self._switch_to("given")
-        if self._until_point <= 0:
-            self._log_update()
-        self._until_point -= 1
-        if (
-            self._observe(
-                core.learner, core.run, 0, state, action, reward, next_state,
-                terminated, truncated, behavior_prob or 0.0,
-            ) == kernels.DIVERGED
-        ):  # fmt: skip
+        reporter = self._reporter
+        if reporter.updates_left <= 0:
+            reporter.on_update()
+        reporter.updates_left -= 1
+        move = (state, action, reward, next_state, terminated, truncated, behavior_prob or 0.0)
+        if self._observe(core.learner, core.run, 0, *move) == kernels.DIVERGED:
             self._diverged()
 
     def predict(
         self,
-        obs: Any,
+        obs: Element,
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
         action_masks: Any = None,
-    ) -> tuple[Any, None]:
+    ) -> tuple[Element, None]:
         """An action for one observation or a batch, and None, as in Stable-Baselines3.
 
         Samples as `learn` would, exploration included. `deterministic` takes the most likely
         action of the learned policy, or of the target.
         """
-        table = self.action_probabilities(obs, not deterministic, action_masks)
-        chosen = table.argmax(axis=-1) if deterministic else policies.sample(table, self._random)
-        return self.core.actions.elements(chosen), None
+        core = self.core
+        if deterministic:
+            chosen = self.action_probabilities(obs, False, action_masks).argmax(axis=-1)
+        elif action_masks is None and core.is_finite:
+            chosen = self._explore(core.observations.indices(obs))
+        else:
+            table = self.action_probabilities(obs, True, action_masks)
+            chosen = policies.sample(table, self._random)
+        return core.actions.elements(chosen), None
 
     def action_probabilities(
-        self, obs: Any, exploring: bool = False, action_masks: Any = None
+        self, obs: Element, exploring: bool = False, action_masks: Any = None
     ) -> np.ndarray:
         """Under the learned (or target) policy, or with `exploring` under the behaviour."""
         if action_masks is None:
@@ -183,17 +184,12 @@ class Agent(Storable):
 
     def close(self) -> None:
         """Bring the log up to date. The agent stays usable, and the environment open."""
-        _UNFLUSHED.discard(self)
-        if self._reporter.root and self.num_timesteps > self._reporter.last_step >= 0:
-            self._reporter.record(closing=True)
-        self._until_point = 0 if self._reporter.root else math.inf
+        self._reporter.close()
 
     def hyperparameters(self) -> dict[str, Any]:
         """The scalar settings, as TensorBoard's hparams view shows them."""
         settings = self.arguments().items()
-        plain = {
-            k: v for k, v in settings if v is not None and (k.endswith("_step") or np.isscalar(v))
-        }
+        plain = {k: v for k, v in settings if isinstance(v, PowerLaw) or np.isscalar(v)}
         return {"algorithm": type(self).__name__, "env": self.core.world.name} | plain
 
     @property
@@ -210,11 +206,6 @@ class Agent(Storable):
     def visits(self) -> np.ndarray:
         """How often each state and action has been learned from."""
         return validation.frozen(self.core.visits())
-
-    @property
-    def log_dir(self) -> str | None:
-        folder = self._reporter.claim_folder()
-        return str(folder) if folder else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.core.world.name}, {self.num_timesteps:,} steps)"
@@ -233,7 +224,7 @@ class Agent(Storable):
             self.core.run.streams["state"] = kernels.NOWHERE
             self._source, self._driver = source, None
 
-    def _make_driver(self) -> Any:
+    def _make_driver(self) -> Driver:
         core, world = self.core, self.core.world
         if self.engine == "compiled":
             assert world.mdp is not None
@@ -242,49 +233,35 @@ class Agent(Storable):
         return (VectorStepper if world.is_vector else Stepper)(world, core, core.time_limit, seed)
 
     def _drive(
-        self, driver: Any, width: int, n_steps: int, hooks: Hooks, bar: bool, interval: int | None
+        self, driver: Driver, n_steps: int, hooks: Hooks, bar: bool, interval: int | None
     ) -> None:
-        kind, before, began = type(driver).__name__, self.num_timesteps, time.perf_counter()
-        session = Session(
-            self, self._reporter, hooks, driver, width, self._chunks.get(kind, FIRST_CHUNK)
-        )
+        core = self.core
+        before, began = core.num_timesteps, time.perf_counter()
         try:
-            session.run(n_steps, interval, bar, self._diverged)
+            Session(self, self._reporter, hooks, driver, self._diverged).run(n_steps, interval, bar)
         finally:
-            self._chunks[kind] = session.chunk
-            self._rate = (self.num_timesteps - before) / (time.perf_counter() - began)
-            if self._reporter.root and self.num_timesteps > self._reporter.last_step:
-                _UNFLUSHED.add(self)
-            else:
-                _UNFLUSHED.discard(self)
-            self._until_point = 0 if self._reporter.root else math.inf
+            self._rate = (core.num_timesteps - before) / (time.perf_counter() - began)
         # The TD error shows divergence at once; this catches the rest, at O(1) a step.
         self._unchecked += n_steps
-        if self._unchecked >= 10_000 + self.core.n_parameters // 10:
+        if self._unchecked >= 10_000 + core.n_parameters // 10:
             self._unchecked = 0
             self._check_finite()
         if self.verbose:
             print(self.summary())
 
     def _new_log(self, name: str, reset_counter: bool) -> None:
-        self.close()
-        old = self._reporter
-        self._reporter = Reporter(self.core, old.root, name, self.hyperparameters)
-        if old.last_step < 0 and old.folder and not any(old.folder.iterdir()) and name == old.name:
-            self._reporter.folder = old.folder  # claimed, but still unused
+        self._reporter = self._reporter.successor(name)
         if not self.has_own_logger:
             self._logger = None
         if reset_counter:
-            self._steps[0] = 0
+            self.core.run.tally["steps"] = 0
 
-    def _log_update(self) -> None:
-        now, reporter = self.num_timesteps, self._reporter
-        if now >= reporter.next_step:
-            if now > reporter.last_step:
-                reporter.record()
-            reporter.plan(now, 2 * now)
-        self._until_point = reporter.next_step - now
-        _UNFLUSHED.add(self)
+    def _explore(self, states: np.ndarray) -> int | np.ndarray:
+        if states.ndim == 0:
+            return self._act(self.core.learner, states.item(), self._random.random())
+        actions, draws = np.empty(states.size, np.int64), self._random.random(states.size)
+        kernels.act_each(self.core.learner, states.flatten(), draws, actions)
+        return actions.reshape(states.shape)
 
     @contextlib.contextmanager
     def _undone_on_error(self) -> Iterator[None]:
@@ -304,9 +281,6 @@ class Agent(Storable):
     def _observe(self) -> Callable[..., int]:
         return kernels.bind_observe(self.core.learner, self.core.run)
 
-
-@atexit.register
-def _flush_logs() -> None:
-    for agent in list(_UNFLUSHED):
-        with contextlib.suppress(OSError):  # its folder may be a temporary one, long gone
-            agent.close()
+    @cached_property
+    def _act(self) -> Callable[..., int]:
+        return kernels.act.bind(self.core.learner, 0, 0.0)

@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from asyncrl import spaces, validation
-from asyncrl.agents.core import Arrays, Core, copy_into
+from asyncrl.agents.core import Core, copy_into
+from asyncrl.aliases import Arrays
 from asyncrl.loops.kernels import NOWHERE
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw
 
 _SCHEDULES = {kind.__name__: kind for kind in (PowerLaw, ScaledPowerLaw)}
+_STORABLE = PowerLaw | np.ndarray | int | float | str | None
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -31,9 +33,7 @@ def pack(core: Core, arguments: dict[str, Any]) -> tuple[dict[str, Any], Arrays]
 
 
 def can_store(value: Any) -> bool:
-    return sparse.issparse(value) or isinstance(
-        value, PowerLaw | np.ndarray | int | float | str | None
-    )
+    return isinstance(value, _STORABLE) or sparse.issparse(value)
 
 
 def stored_arguments(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], list[str]]:
@@ -82,9 +82,10 @@ def resume_stream(core: Core, last_observation: np.ndarray | None) -> None:
 
 
 def _run_arrays(core: Core) -> Arrays:
-    parts = core.run._asdict().items()
     return {
-        f"{part}.{name}": records[name] for part, records in parts for name in records.dtype.names
+        f"{part}.{name}": records[name]
+        for part, records in core.run._asdict().items()
+        for name in records.dtype.names
     }
 
 

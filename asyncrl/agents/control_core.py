@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl import policies, validation
-from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, StepReader, copy_into
+from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Core, StepReader, copy_into
+from asyncrl.aliases import Arrays, Element, Environment
 from asyncrl.exact.errors import ControlErrors
-from asyncrl.jit import Records, aligned_zeros, compiled, rows
-from asyncrl.jit.lanes import padded
+from asyncrl.jit import Records, compiled, rows
 from asyncrl.loops.kernels import Transition
 from asyncrl.mdp import FiniteMDP
 from asyncrl.spaces import Numbering, is_finite
@@ -43,11 +43,9 @@ class Tabular(NamedTuple):
     def update(self, step: Transition) -> float:
         here, there = self.table[np.uint64(step.state)], self.table[np.uint64(step.next_state)]
         action, discount = np.uint64(step.action), 0.0 if step.terminated else self.gamma
-        clocks = rows.total(here.visits) + 1, here.visits[action] + 1
-        here.visits[action] += 1
-        visit = Visit(
-            here, there, action, step.reward, discount, self.epsilon, clocks[0], clocks[1]
-        )
+        n_state, n_pair = rows.total(here.visits) + 1, here.visits[action] + 1
+        here.visits[action] = n_pair
+        visit = Visit(here, there, action, step.reward, discount, self.epsilon, n_state, n_pair)
         return self.rule.update(visit)
 
 
@@ -55,7 +53,9 @@ class ControlCore(Core):
     softness = 0.0  # the exploration that the learned values include
     keeps_own_policy = False  # otherwise π is always greedy in Q
 
-    def __init__(self, env: Any, gamma: float | None, seed: int | None, epsilon: float) -> None:
+    def __init__(
+        self, env: Environment, gamma: float | None, seed: int | None, epsilon: float
+    ) -> None:
         super().__init__(env, gamma, seed)
         self.epsilon = validation.number("epsilon", epsilon, 0, 1)
 
@@ -76,9 +76,8 @@ class ControlCore(Core):
         if Q0 is not None:
             Q0 = validation.floats("Q0", Q0)
             Q0 = np.where(self.legal, Q0, 0.0) if Q0.shape == self.legal.shape else Q0
-            self.column("Q")[:] = np.where(
-                self.legal, validation.finite("Q0", Q0, self.legal.shape), 0
-            )
+            self.column("Q")[:] = validation.finite("Q0", Q0, self.legal.shape)
+            self.column("Q")[~self.legal] = 0
             if self.mdp is not None:
                 self.column("Q")[self.mdp.terminal] = 0
             self.apply_masks(EVERYWHERE)
@@ -88,14 +87,7 @@ class ControlCore(Core):
         self.learner = Tabular(rule, self.table, self.gamma, self.epsilon)
 
     def make_table(self, n_rows: int) -> None:
-        # A state's numbers lie together, so a step on a large model waits for memory once.
-        row = np.dtype(
-            [(name, np.float64, padded(self.actions.size)) for name in _FIELDS], align=True
-        )
-        validation.fits_in_memory(f"a table of {n_rows:,} states", n_rows * row.itemsize)
-        self.table = aligned_zeros((n_rows,), row)
-        self._columns = {name: self.table[name][:, : self.actions.size] for name in _FIELDS}
-        self.start_legal(n_rows)
+        self._columns = self.start_table(n_rows, _FIELDS)
         self.column("pi")[:] = self.column("uniform")[:] = policies.uniform(self.legal)
 
     def column(self, name: str) -> np.ndarray:
@@ -109,7 +101,9 @@ class ControlCore(Core):
         else:
             pi[states] = policies.greedy(self.column("Q")[states], legal)
 
-    def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
+    def probabilities(
+        self, observations: Element, exploring: bool, allowed: Any = None
+    ) -> np.ndarray:
         states = self.observations.indices(observations)
         pi = _rows(self.column("pi"), states)
         uniform = _rows(self.column("uniform"), states) if exploring else 0.0
@@ -131,13 +125,11 @@ class ControlCore(Core):
 
     def _mean_steps(self, visits: np.ndarray) -> dict[str, float]:
         """Each clock is local, so this is the mean over the pairs or states seen so far."""
-        clocks = {
-            name: visits.sum(axis=1) if name == "actor_step" else visits for name in self.steps
-        }
-        return {
-            name: float(np.mean(self.steps[name](clock[clock > 0] if clock.any() else 1)))
-            for name, clock in clocks.items()
-        }
+        means = {}
+        for name, schedule in self.steps.items():
+            clocks = visits.sum(axis=1) if name == "actor_step" else visits
+            means[name] = float(np.mean(schedule(clocks[clocks > 0] if clocks.any() else 1)))
+        return means
 
     def greedy_learner(self) -> Any:
         return self.learner._replace(epsilon=0.0)
@@ -175,10 +167,8 @@ class ControlCore(Core):
 
     def restore_legal(self, stored: np.ndarray) -> None:
         self.legal[:] = self.checked_masks(np.arange(len(self.legal)), stored)[1]
-        self.column("uniform")[:], self.is_masked = (
-            policies.uniform(self.legal),
-            not self.legal.all(),
-        )
+        self.column("uniform")[:] = policies.uniform(self.legal)
+        self.is_masked = not self.legal.all()
 
     def values_of(self, parameters: Arrays, states: Any) -> np.ndarray:
         pi = parameters["pi"]

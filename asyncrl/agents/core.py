@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from asyncrl import validation
+from asyncrl.aliases import Arrays, Element, Environment
+from asyncrl.jit import aligned_zeros
+from asyncrl.jit.lanes import padded
 from asyncrl.loops.kernels import EPISODES_KEPT, Run
 from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
-Arrays = dict[str, np.ndarray]
 StepReader = Callable[[np.ndarray], dict[str, float]]
 EVERYWHERE = slice(None)
 TOLERANCE = 0.02  # the relative error under which a run counts as converged
@@ -34,7 +36,7 @@ class Core(abc.ABC):
     steps: dict[str, PowerLaw]
     likely_cause = "the step sizes are too large"
 
-    def __init__(self, env: Any, gamma: float | None, seed: int | None) -> None:
+    def __init__(self, env: Environment, gamma: float | None, seed: int | None) -> None:
         self.world = env if isinstance(env, World) else World(env)
         self.gamma = self.world.gamma if gamma is None else validation.number("gamma", gamma, 0, 1)
         self.mdp: FiniteMDP | None = self.world.mdp and self.world.mdp.with_gamma(self.gamma)
@@ -45,6 +47,11 @@ class Core(abc.ABC):
         self.run = Run.begin(self.world.n_envs, self.seeds[0])
         self.starts: deque[int] = deque(maxlen=EPISODES_KEPT)
         self.is_masked = False
+        self._step_count = self.run.tally["steps"]
+
+    @property
+    def num_timesteps(self) -> int:
+        return self._step_count.item()
 
     @property
     def is_finite(self) -> bool:
@@ -59,10 +66,16 @@ class Core(abc.ABC):
     def time_limit(self) -> int | None:
         return self.world.horizon()
 
-    def start_legal(self, n_rows: int) -> None:
+    def start_table(self, n_rows: int, fields: tuple[str, ...]) -> Arrays:
+        """Make `table` and `legal`, and return a view of each field without its padding."""
+        # A state's numbers lie together, so a step on a large model waits for memory once.
+        row = np.dtype([(name, float, padded(self.actions.size)) for name in fields], align=True)
+        validation.fits_in_memory(f"a table of {n_rows:,} states", n_rows * row.itemsize)
+        self.table = aligned_zeros((n_rows,), row)
         self.legal = np.ones((n_rows, self.actions.size), bool)
         if self.mdp is not None:
             self.legal[:], self.is_masked = self.mdp.action_mask, not self.mdp.action_mask.all()
+        return {name: self.table[name][:, : self.actions.size] for name in fields}
 
     def restrict(self, states: Any, masks: Any) -> None:
         """Take note of the legal actions of one state or many. The latest mask counts."""
@@ -88,21 +101,16 @@ class Core(abc.ABC):
 
     def check_choices(self, states: Any, actions: Any, weighted: bool) -> None:
         """Raise unless these logged actions can be learned from."""
-        if not self.is_masked:
-            return
-        legal = self.legal[states, actions]
-        if not (legal if type(states) is int else legal.all()):
-            state, action = (np.ravel(column)[np.argmin(legal)] for column in (states, actions))
+        if self.is_masked and (illegal := first_zero(self.legal, states, actions)):
+            state, action = illegal
             raise ValueError(f"action {action} is illegal in state {state}")
 
     def check_and_restrict(
         self, state: int, action: int, weighted: bool, next_state: int, mask: Any, next_mask: Any
     ) -> None:
         """`check_choices` under one transition's masks, which are kept only if all is well."""
-        given = [(next_state, next_mask), (state, mask)]
-        new = [
-            self.checked_masks(s, m) for s, m in given if m is not None and not self.has_mask(s, m)
-        ]
+        given = [(s, m) for s, m in ((next_state, next_mask), (state, mask)) if m is not None]
+        new = [self.checked_masks(s, m) for s, m in given if not self.has_mask(s, m)]
         known = self.legal[state].copy()
         try:
             for states, masks in new:
@@ -142,7 +150,9 @@ class Core(abc.ABC):
         """Follow a change in `legal`."""
 
     @abc.abstractmethod
-    def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
+    def probabilities(
+        self, observations: Element, exploring: bool, allowed: Any = None
+    ) -> np.ndarray:
         """Of each action, under the behaviour if `exploring` and else under the learned policy."""
 
     @abc.abstractmethod
@@ -192,6 +202,14 @@ class Core(abc.ABC):
     def n_parameters(self) -> int:
         """The size of the largest of `parameters`."""
         return self.legal.size
+
+
+def first_zero(table: np.ndarray, states: Any, actions: Any) -> tuple[int, int] | None:
+    """The first of one or many pairs whose entry in `table` is 0."""
+    entries = table[states, actions]
+    if entries if type(states) is int else entries.all():
+        return None
+    return np.ravel(states)[np.argmin(entries)], np.ravel(actions)[np.argmin(entries)]
 
 
 def copy_into(target: np.ndarray, name: str, arrays: Arrays) -> None:

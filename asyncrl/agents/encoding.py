@@ -9,6 +9,7 @@ from scipy import sparse
 
 from asyncrl import features as feature_maps
 from asyncrl import validation
+from asyncrl.aliases import Element, Features, Matrix
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.lanes import WIDEST
 from asyncrl.jit.vectors import SparseMatrix, dense_matrix
@@ -27,11 +28,15 @@ class Encoding:
     """
 
     def __init__(
-        self, features: Any, world: World, balance: bool, describe: Callable[[slice, Any], None]
+        self,
+        features: Features,
+        world: World,
+        balance: bool,
+        describe: Callable[[slice, Any], None],
     ) -> None:
         space = world.observation_space
         self.function = features if callable(features) else None
-        self.matrix: Any = None
+        self.matrix: Matrix = None
         self._describe = describe
         numbering = Numbering(space, "obs") if is_finite(space) else None
         if numbering and (self.function is None or numbering.size <= _MAX_TABULATED):
@@ -55,33 +60,33 @@ class Encoding:
     def to_user(self, weights: np.ndarray) -> np.ndarray:
         return weights[..., : self.n_features] * self.units
 
-    def of(self, observations: Any) -> tuple[Any, tuple[int, ...]]:
-        """The feature matrix of one observation or a batch, and the shape of the batch."""
+    def predict(self, weights: np.ndarray, observations: Element) -> np.ndarray:
+        """Φ·weights for one observation or a batch. `weights` may have a column per action."""
         if self.matrix is not None:
             states = self.observations.indices(observations)
-            return self.matrix[states.ravel()], states.shape
-        array, shape = self.observations.checked(observations), self.observations.space.shape
-        return self._evaluate(array.reshape(-1, *shape)), array.shape[: array.ndim - len(shape)]
+            values, batch_shape = self.matrix[states.ravel()] @ weights, states.shape
+        else:
+            batch, batch_shape = self.observations.as_batch(observations)
+            if type(self.function) is feature_maps.TileCoding:
+                values = weights[self.function.active(batch)].sum(axis=1)
+            else:
+                values = self._evaluate(batch) @ weights
+        return values.reshape(batch_shape + weights.shape[1:])
 
     def _set_size(self, n_features: int) -> None:
         self.n_features, self.width = n_features, -(-n_features // WIDEST) * WIDEST
         self.units = np.ones(n_features)
 
-    def _tabulate(self, features: Any, numbering: Numbering, balance: bool) -> None:
-        if self.function is not None:
-            features = feature_maps.evaluate(features, numbering.all_elements())
-        elif features is None:
-            features = feature_maps.one_hot(numbering.size)
-        matrix = feature_maps.as_matrix(features, numbering.size)
+    def _tabulate(self, features: Features, numbering: Numbering, balance: bool) -> None:
+        matrix = feature_maps.tabulate(features, numbering)
         self._set_size(matrix.shape[1])
         self.matrix = matrix if sparse.issparse(matrix) else validation.frozen(matrix.copy())
         if balance:
             sizes = feature_maps.dense(abs(matrix).max(axis=0)).ravel()
             ratios = np.divide(sizes.max(), sizes, out=np.ones(len(sizes)), where=sizes > 0)
             # Beyond 10^12, a column is more likely rounding error than a feature.
-            self.units = np.where(
-                (ratios > 4.5) & (ratios < 1e12), 2.0 ** np.log2(ratios).round(), 1
-            )
+            is_small = (ratios > 4.5) & (ratios < 1e12)
+            self.units = np.where(is_small, 2.0 ** np.log2(ratios).round(), 1)
         if not sparse.issparse(matrix) and 32 * np.count_nonzero(matrix) <= matrix.size:
             matrix = sparse.csr_array(matrix)
         if sparse.issparse(matrix):
@@ -99,7 +104,7 @@ class Encoding:
             probe = np.clip(np.zeros(space.shape, space.dtype), space.low, space.high)
         else:
             probe = np.zeros(space.shape, space.dtype) + getattr(space, "start", 0)
-        sample = feature_maps.as_matrix(feature_maps.evaluate(self.function, probe[None]), 1)
+        sample = feature_maps.evaluate(self.function, probe[None])
         self._set_size(sample.shape[1])
         self._room = getattr(self.function, "n_tilings", self.width)
         size = 8 * max(n_envs, int(np.clip(2**17 // self._room, 2, 512)))
@@ -113,11 +118,10 @@ class Encoding:
         else:
             self.rows = dense_matrix(self.zeros(size))
 
-    def _evaluate(self, observations: np.ndarray) -> Any:
+    def _evaluate(self, observations: np.ndarray) -> Matrix:
         if len(observations) == 0:
             return np.zeros((0, self.n_features))
         matrix = feature_maps.evaluate(self.function, observations)
-        matrix = feature_maps.as_matrix(matrix, len(observations))
         return validation.shaped("features", matrix, (len(observations), self.n_features))
 
     def _write(self, rows: slice, observations: np.ndarray) -> None:
@@ -133,8 +137,6 @@ class Encoding:
             counts, begins = np.diff(matrix.indptr), self.rows.spans[rows, 0]
             slots = np.arange(matrix.nnz) + np.repeat(begins - matrix.indptr[:-1], counts)
             self.rows.indices[slots], self.rows.values[slots] = matrix.indices, matrix.data
-            self.rows.spans[rows, 1], self.norms[rows] = (
-                begins + counts,
-                matrix.power(2).sum(axis=1),
-            )
+            self.rows.spans[rows, 1] = begins + counts
+            self.norms[rows] = matrix.power(2).sum(axis=1)
         self._describe(rows, observations)

@@ -1,22 +1,24 @@
 """The kinds of policy that users pass: a table, a function, an agent, or an SB3 model."""
 
 import copy
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from asyncrl import policies
+from asyncrl.aliases import Policy
 from asyncrl.integrations import sb3
 from asyncrl.spaces import Numbering
 
 
-def is_plain_function(policy: Any) -> bool:
+def is_plain_function(policy: Policy) -> bool:
     return callable(policy) and not sb3.is_policy(policy)
 
 
 def as_function(
-    name: str, policy: Any, actions: Numbering, exploring: bool
+    name: str, policy: Policy, actions: Numbering, exploring: bool
 ) -> Callable[[Any], np.ndarray]:
     """A function from a batch of observations to a table, untouched by later learning."""
     if hasattr(policy, "action_probabilities"):
@@ -31,7 +33,7 @@ def as_function(
 
 def as_table(
     name: str,
-    policy: Any,
+    policy: Policy,
     states: Numbering,
     actions: Numbering,
     legal: np.ndarray,
@@ -47,9 +49,7 @@ def as_table(
         policy = np.concatenate([function(states.elements(block)) for block in blocks])
     elif callable(policy):
         needed = ~np.broadcast_to(ignored, states.size)
-        observations = [
-            obs for obs, keep in zip(states.all_elements(), needed, strict=True) if keep
-        ]
+        observations = list(itertools.compress(states.all_elements(), needed))
         rows = policies.tabulate(name, policy, observations, actions)
         policy = np.zeros(legal.shape)
         policy[needed] = rows

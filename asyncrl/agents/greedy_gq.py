@@ -13,10 +13,12 @@ not be a good policy. With `epsilon` < 1 the behaviour follows θ, which the pro
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl.agents.control import ControlAgent
 from asyncrl.agents.linear_control_core import LinearControlCore
 from asyncrl.agents.off_policy import Pace
+from asyncrl.aliases import Element, Environment, Features
 from asyncrl.files import PathLike
 from asyncrl.jit import Records, compiled, inline, rows
 from asyncrl.loops.kernels import Transition
@@ -43,10 +45,8 @@ class GreedyGQRule(NamedTuple):
         s, a, theta, w = step.state, step.action, self.theta, self.w
         phi, next_phi = self.features.vector(s), self.features.vector(step.next_state)
         alpha, beta = self.pace.tick(max(self.norms[s], self.norms[step.next_state]), 1.0, step)
-        there, discount = (
-            _with_current_values(self, step.next_state),
-            self.gamma * (not step.terminated),
-        )
+        there = _with_current_values(self, step.next_state)
+        discount = 0.0 if step.terminated else self.gamma
         best = rows.best_action(there.Q, there.uniform)
         delta, predicted = step.reward + discount * there.Q[best] - phi.dot(theta[a]), phi.dot(w[a])
         phi.times(alpha * delta).add_to(theta[a])
@@ -76,13 +76,13 @@ class GreedyGQ(ControlAgent):
 
     def __init__(
         self,
-        env: Any,
-        features: Any = None,
+        env: Environment,
+        features: Features = None,
         gamma: float | None = None,
         epsilon: float = 0.6,
         theta_step: Step | None = None,
         w_step: Step | None = None,
-        theta0: Any = None,
+        theta0: ArrayLike | None = None,
         seed: int | None = None,
         tensorboard_log: PathLike | None = None,
         engine: str = "auto",
@@ -106,7 +106,7 @@ class GreedyGQ(ControlAgent):
     def w(self) -> np.ndarray:
         return self._parameters()["w"]
 
-    def value_of(self, obs: Any) -> Any:
+    def value_of(self, obs: Element) -> Any:
         """max Q(obs, ·), for one observation or a batch."""
         Q, legal = self.core.action_values(obs)
         return np.where(legal, Q, -np.inf).max(axis=-1)

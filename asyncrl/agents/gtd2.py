@@ -27,11 +27,7 @@ class GTD2Rule(NamedTuple):
         e, alpha, beta = x.trace(1.0), x.theta_step, x.w_step
         e_w, phi_w = e.dot(self.w), x.phi.dot(self.w)
         correction = x.discount * (1 - x.lam) * e_w
-        add(
-            self.theta,
-            x.phi.times(alpha * x.rho * phi_w),
-            x.next_phi.times(-alpha * correction),
-        )
+        add(self.theta, x.phi.times(alpha * x.rho * phi_w), x.next_phi.times(-alpha * correction))
         add(self.w, e.times(beta * x.delta), x.phi.times(-beta * phi_w))
 
 

@@ -6,7 +6,8 @@ from typing import NoReturn
 import numpy as np
 
 from asyncrl import assumptions, validation
-from asyncrl.agents.core import Arrays, Core, DivergenceError
+from asyncrl.agents.core import Core, DivergenceError
+from asyncrl.aliases import Arrays
 from asyncrl.assumptions import Finding
 from asyncrl.exact import NotConvergedError
 from asyncrl.schedules import PowerLaw
@@ -16,7 +17,6 @@ class Judged:
     core: Core
     timescales: tuple[str, str] | None = None  # the slow and the fast step, if they must differ
     needs_square_summable = True
-    _steps: np.ndarray
     _rate = math.nan  # steps a second, in the last call
 
     def errors(self) -> dict[str, float]:
@@ -59,7 +59,7 @@ class Judged:
 
     @property
     def num_timesteps(self) -> int:
-        return self._steps.item()
+        return self.core.num_timesteps
 
     def _parameters(self) -> Arrays:
         parameters = self.core.parameters()

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.agents.core import Arrays, StepReader, copy_into
+from asyncrl.agents.core import StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
 from asyncrl.agents.off_policy import CLOCK, Pace
+from asyncrl.aliases import Arrays
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.primitives import MAX_COUNT
 from asyncrl.jit.vectors import DenseTraces, NoTraces, SparseMatrix, SparseTraces
@@ -55,23 +56,19 @@ def make_traces(encoding: Encoding, n_streams: int, lam: float) -> Any:
 
 
 def arrays(rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> Arrays:
-    found = {"units": encoding.units} | {
-        f"clock.{name}": pace.clocks[name] for name in CLOCK.names or ()
-    }
-    found["clock.weights"] = pace.weights
+    found = {f"clock.{name}": pace.clocks[name] for name in CLOCK.names or ()}
+    found |= {"clock.weights": pace.weights, "units": encoding.units}
     for prefix, struct in (("rule", rule), (type(traces).__name__, traces)):
-        fields = struct._asdict().items()
-        found |= {
-            f"{prefix}.{name}": field for name, field in fields if isinstance(field, np.ndarray)
-        }
+        for name, field in struct._asdict().items():
+            if isinstance(field, np.ndarray):
+                found[f"{prefix}.{name}"] = field
     return found
 
 
 def restore(stored: Arrays, rule: Any, pace: Pace, traces: Any, encoding: Encoding) -> None:
     """What belongs to a stream is dropped if the streams have changed, since they start afresh."""
-    per_stream = {f"rule.{name}" for name in getattr(rule, "_per_stream", tuple)()} | {
-        "clock.weights"
-    }
+    rule_fields = rule._per_stream() if hasattr(rule, "_per_stream") else ()
+    per_stream = {"clock.weights", *(f"rule.{name}" for name in rule_fields)}
     known_maxima = pace.clocks.copy()
     for name, target in arrays(rule, pace, traces, encoding).items():
         optional = name in per_stream or name.startswith(type(traces).__name__)

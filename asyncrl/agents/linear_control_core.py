@@ -7,15 +7,16 @@ import numpy as np
 from asyncrl import policies, validation
 from asyncrl.agents import default_steps, linear
 from asyncrl.agents.control_core import ControlCore
-from asyncrl.agents.core import EVERYWHERE, Arrays, StepReader, copy_into
+from asyncrl.agents.core import EVERYWHERE, StepReader, copy_into
 from asyncrl.agents.encoding import Encoding
+from asyncrl.aliases import Arrays, Element, Features
 from asyncrl.jit.vectors import NoTraces
 from asyncrl.schedules import PowerLaw
 
 
 class LinearControlCore(ControlCore):
     def build_linear(
-        self, rule: Any, features: Any, steps: dict[str, PowerLaw], theta0: Any
+        self, rule: Any, features: Features, steps: dict[str, PowerLaw], theta0: Any
     ) -> None:
         scaled = default_steps.are_scaled(steps)
         self.encoding = encoding = Encoding(features, self.world, scaled, self._forget_masks)
@@ -33,25 +34,23 @@ class LinearControlCore(ControlCore):
     def n_parameters(self) -> int:
         return max(self.learner.theta.size, self.legal.size * self.is_finite)
 
-    def action_values(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+    def action_values(self, observations: Element) -> tuple[np.ndarray, np.ndarray]:
         """Q and the legal actions, for one observation or a batch."""
-        matrix, shape = self.encoding.of(observations)
-        Q = (matrix @ self.encoding.to_user(self.learner.theta).T).reshape(
-            *shape, self.actions.size
-        )
+        Q = self.encoding.predict(self.encoding.to_user(self.learner.theta).T, observations)
         if self.is_finite:
             return Q, self.legal[self.observations.indices(observations)]
         return Q, np.ones(Q.shape, bool)
 
-    def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
+    def probabilities(
+        self, observations: Element, exploring: bool, allowed: Any = None
+    ) -> np.ndarray:
         Q, legal = self.action_values(observations)
         legal, epsilon = legal if allowed is None else legal & allowed, self.epsilon * exploring
         return (1 - epsilon) * policies.greedy(Q, legal) + epsilon * policies.uniform(legal)
 
     def parameters(self, states: Any = EVERYWHERE) -> Arrays:
-        found = {
-            name: self.encoding.to_user(getattr(self.learner, name)) for name in ("theta", "w")
-        }
+        to_user = self.encoding.to_user
+        found = {"theta": to_user(self.learner.theta), "w": to_user(self.learner.w)}
         if self.is_finite:
             with np.errstate(all="ignore"):  # a diverged θ is reported by whoever reads it
                 Q = self.encoding.matrix[states] @ found["theta"].T

@@ -4,11 +4,13 @@ import abc
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import validation
 from asyncrl.agents import default_steps, given_policy
 from asyncrl.agents.base import Agent
 from asyncrl.agents.prediction_core import PredictionCore
+from asyncrl.aliases import Element, Environment, Features, Policy
 from asyncrl.assumptions import Finding, trace_bound
 from asyncrl.files import PathLike
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw, Step, as_schedule
@@ -39,14 +41,14 @@ class PredictionAgent(Agent, abc.ABC):
 
     def __init__(
         self,
-        env: Any,
-        features: Any = None,
-        target_policy: Any = None,
-        behavior_policy: Any = None,
+        env: Environment,
+        features: Features = None,
+        target_policy: Policy = None,
+        behavior_policy: Policy = None,
         gamma: float | None = None,
         theta_step: Step | None = None,
         w_step: Step | None = None,
-        theta0: Any = None,
+        theta0: ArrayLike | None = None,
         lam: float = 0.0,
         seed: int | None = None,
         tensorboard_log: PathLike | None = None,
@@ -64,9 +66,7 @@ class PredictionAgent(Agent, abc.ABC):
         core.set_features(features, balance=default_steps.are_scaled(given))
         core.set_policies(target_policy, behavior_policy)
         defaults = self.default_steps() if None in given.values() else {}
-        core.steps = {
-            name: as_schedule(name, step, defaults.get(name)) for name, step in given.items()
-        }
+        core.steps = {name: as_schedule(name, given[name], defaults.get(name)) for name in given}
         core.build(self.make_rule(core.encoding.zeros(), core.encoding.zeros()), theta0)
         super().__init__(core, tensorboard_log, engine, verbose, device)
 
@@ -96,20 +96,18 @@ class PredictionAgent(Agent, abc.ABC):
         return self._parameters()["w"]
 
     @property
-    def features(self) -> Any:
+    def features(self) -> Features:
         """The matrix with a row per state, or for a Box the function."""
         encoding = self.core.encoding
         return encoding.matrix.copy() if self.core.is_finite else encoding.function
 
     @property
-    def target_policy(self) -> Any:
-        return self.core.target.copy() if self.core.is_finite else self.core.given["target_policy"]
+    def target_policy(self) -> Policy:
+        return self._policy("target_policy")
 
     @property
-    def behavior_policy(self) -> Any:
-        return (
-            self.core.behavior.copy() if self.core.is_finite else self.core.given["behavior_policy"]
-        )
+    def behavior_policy(self) -> Policy:
+        return self._policy("behavior_policy")
 
     @property
     def lam(self) -> float:
@@ -133,23 +131,22 @@ class PredictionAgent(Agent, abc.ABC):
         """`mean_gain` in the rule's own units."""
         return None
 
-    def value_of(self, obs: Any) -> Any:
+    def value_of(self, obs: Element) -> Any:
         """θᵀφ(obs), for one observation or a batch."""
-        matrix, shape = self.core.encoding.of(obs)
-        return (matrix @ self.theta).reshape(shape)[()]
+        return self.core.encoding.predict(self.theta, obs)[()]
 
     def arguments(self) -> dict[str, Any]:
         core = self.core
-        tables = {"target_policy": core.target, "behavior_policy": core.behavior}
-        policies = {
-            name: policy
-            if policy is None or given_policy.is_plain_function(policy) or not core.is_finite
-            else tables[name]
-            for name, policy in core.given.items()
-        }
         features = core.encoding.function or core.encoding.matrix
         own = {"features": features, "theta0": core.theta0, "lam": core.lam}
-        return super().arguments() | own | policies
+        for name, given in core.given.items():
+            is_kept = given is None or given_policy.is_plain_function(given)
+            own[name] = given if is_kept else self._policy(name)
+        return super().arguments() | own
+
+    def _policy(self, name: str) -> Policy:
+        """A copy of its table, or for a Box what was given."""
+        return self.core.tables[name].copy() if self.core.is_finite else self.core.given[name]
 
 
 class GradientAgent(PredictionAgent):

@@ -4,19 +4,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import exact, policies, validation
 from asyncrl.agents import given_policy, linear
-from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Arrays, Core, StepReader, copy_into
+from asyncrl.agents.core import EVERYWHERE, TOLERANCE, Core, StepReader, copy_into, first_zero
 from asyncrl.agents.encoding import Encoding
-from asyncrl.agents.off_policy import OffPolicy
+from asyncrl.agents.off_policy import OffPolicy, Pace
+from asyncrl.aliases import Arrays, Element, Features, Matrix, Policy
 from asyncrl.exact.errors import PredictionErrors
-from asyncrl.jit import aligned_zeros
-from asyncrl.jit.lanes import padded
 from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw
 from asyncrl.trajectory.log import MISSING_PROBABILITIES
 
+_TARGET, _BEHAVIOR = "target_policy", "behavior_policy"
 _FIELDS = ("cumulative", "behavior", "target", "visits")
 
 
@@ -26,67 +27,38 @@ class PredictionCore(Core):
     emphatic = False
     lam: float
 
-    def set_features(self, features: Any, balance: bool) -> None:
+    def set_features(self, features: Features, balance: bool) -> None:
         if features is None and (problem := self.world.problem):
-            drawn = callable(problem.features)
-            random = np.random.default_rng(self.seeds[3]) if drawn else None
-            features = problem.features(random) if drawn else problem.features  # type: ignore
+            features = problem.features
+            if callable(features):
+                features = features(np.random.default_rng(self.seeds[3]))
         self.encoding = Encoding(features, self.world, balance, self._describe)
         self.observations = self.encoding.observations
 
-    def set_policies(self, target: Any, behavior: Any) -> None:
+    def set_policies(self, target: Policy, behavior: Policy) -> None:
         if problem := self.world.problem:
             target = problem.target_policy if target is None else target
             behavior = problem.behavior_policy if behavior is None else behavior
         if target is None:
             raise ValueError("target_policy is required: it is the policy whose value is learned")
-        self.given = {"target_policy": target, "behavior_policy": behavior}
+        self.given = {_TARGET: target, _BEHAVIOR: behavior}
         self.knows_behavior = behavior is not None
-        n_rows, width = self.observations.size, padded(self.actions.size)
-        validation.fits_in_memory(f"policies for {n_rows:,} states", 32 * n_rows * width)
-        row = np.dtype([(name, np.float64, width) for name in _FIELDS], align=True)
-        self.table = aligned_zeros((n_rows,), row)
-        self._cumulative, self.behavior, self.target, self._visits = (
-            self.table[f][:, : self.actions.size] for f in _FIELDS
-        )
-        self.start_legal(n_rows)
-        self.table["cumulative"] = 1
-        self._set_behavior(EVERYWHERE, policies.uniform(self.legal))
-        roles = [("target_policy", target, False), ("behavior_policy", behavior, True)]
-        if not self.is_finite:
-            self._functions = [
-                None
-                if policy is None
-                else given_policy.as_function(name, policy, self.actions, role)
-                for name, policy, role in roles
-            ]
-            return
-        setting = (
-            self.observations,
-            self.actions,
-            self.legal,
-            self.mdp is not None and self.mdp.terminal,
-        )
-        for table, (name, policy, exploring) in zip(
-            (self.target, self.behavior), roles, strict=True
-        ):
-            if policy is not None:
-                table[:] = given_policy.as_table(name, policy, *setting, exploring)
-        policies.check_coverage(self.target, self.behavior)
-        self._set_behavior(EVERYWHERE, self.behavior)
+        self._make_table()
+        known = {name: policy for name, policy in self.given.items() if policy is not None}
+        if self.is_finite:
+            self._tabulate(known)
+        else:
+            self._functions = {
+                name: given_policy.as_function(name, policy, self.actions, name == _BEHAVIOR)
+                for name, policy in known.items()
+            }
 
-    def build(self, rule: Any, theta0: Any) -> None:
+    def build(self, rule: Any, theta0: ArrayLike | None) -> None:
         encoding, problem = self.encoding, self.world.problem
-        if (
-            theta0 is None
-            and problem
-            and np.array_equal(encoding.matrix, np.asarray(problem.features))
-        ):
+        if theta0 is None and problem and _is_same(encoding.matrix, problem.features):
             theta0 = problem.theta0
-        self.theta0 = validation.finite(
-            "theta0", 0 if theta0 is None else theta0, encoding.units.shape
-        )
-        self.theta0 = self.theta0.copy()
+        theta0 = 0 if theta0 is None else theta0
+        self.theta0 = validation.finite("theta0", theta0, encoding.units.shape).copy()
         rule.theta[: encoding.n_features] = self.theta0 / encoding.units
         memory = self.gamma * (1.0 if self.emphatic else self.lam)
         maxima = encoding.norms.max(), self.max_rho
@@ -110,13 +82,9 @@ class PredictionCore(Core):
 
     def checked_masks(self, states: Any, masks: Any) -> tuple[np.ndarray, np.ndarray]:
         states, masks = super().checked_masks(states, masks)
-        tables = {"target_policy": self.target, "behavior_policy": self.behavior}
-        for name, table in list(tables.items())[: 1 + self.knows_behavior]:
-            if (bad := (table[states] > 0) & ~masks).any():
-                row, action = validation.first(bad)
-                raise ValueError(
-                    f"{name} takes action {action} in state {states[row]}, where it is illegal"
-                )
+        for name, table in self.tables.items():
+            if self.given[name] is not None:
+                policies.check_legality(name, table[states], masks, states)
         return states, masks
 
     def apply_masks(self, states: np.ndarray) -> None:
@@ -129,19 +97,20 @@ class PredictionCore(Core):
             return
         if not self.knows_behavior:
             raise ValueError(MISSING_PROBABILITIES)
-        chances = self.behavior[states, actions]
-        if not (chances if type(states) is int else chances.all()):
-            state, action = (np.ravel(column)[np.argmin(chances)] for column in (states, actions))
+        if unknown := first_zero(self.behavior, states, actions):
+            state, action = unknown
             raise ValueError(f"behavior_policy never takes action {action} in state {state}")
 
-    def probabilities(self, observations: Any, exploring: bool, allowed: Any = None) -> np.ndarray:
+    def probabilities(
+        self, observations: Element, exploring: bool, allowed: Any = None
+    ) -> np.ndarray:
         if self.is_finite:
             states = self.observations.indices(observations)
             table, legal = (self.behavior if exploring else self.target)[states], self.legal[states]
         else:
-            array, shape = self.observations.checked(observations), self.observations.space.shape
-            table = self._policy_at(array.reshape(-1, *shape), exploring)
-            table, legal = table[0] if array.shape == shape else table, True
+            batch, batch_shape = self.observations.as_batch(observations)
+            table = self._policy_at(_BEHAVIOR if exploring else _TARGET, batch)
+            table, legal = table.reshape(*batch_shape, self.actions.size), True
         if allowed is None:
             return table.copy()
         return policies.restricted(table, np.broadcast_to(legal & allowed, table.shape))
@@ -149,9 +118,8 @@ class PredictionCore(Core):
     def parameters(self, states: Any = EVERYWHERE) -> Arrays:
         rule = self.learner.rule
         current = rule._current() if hasattr(rule, "_current") else rule._asdict()
-        return {
-            name: self.encoding.to_user(current[name]) for name in ("theta", "w") if name in current
-        }
+        names = (name for name in ("theta", "w") if name in current)
+        return {name: self.encoding.to_user(current[name]) for name in names}
 
     def values_of(self, parameters: Arrays, states: Any) -> np.ndarray:
         matrix = self.encoding.matrix if states is EVERYWHERE else self.encoding.matrix[states]
@@ -195,35 +163,53 @@ class PredictionCore(Core):
 
     def arrays(self) -> Arrays:
         tables = {"visits": self._visits, "legal": self.legal} if self.is_finite else {}
-        return tables | linear.arrays(
-            self.learner.rule, self.learner.pace, self.learner.traces, self.encoding
-        )
+        return tables | linear.arrays(*self._parts())
 
     def restore(self, arrays: Arrays) -> None:
         if self.is_finite:
             copy_into(self._visits, "visits", arrays)
             self.restrict(np.arange(len(self.legal)), arrays["legal"])
-        linear.restore(
-            arrays, self.learner.rule, self.learner.pace, self.learner.traces, self.encoding
-        )
+        linear.restore(arrays, *self._parts())
 
-    def _policy_at(self, batch: np.ndarray, exploring: bool) -> np.ndarray:
-        function, shape = self._functions[exploring], (len(batch), self.actions.size)
-        if function is None or not len(batch):
+    def _parts(self) -> tuple[Any, Pace, Any, Encoding]:
+        return self.learner.rule, self.learner.pace, self.learner.traces, self.encoding
+
+    def _make_table(self) -> None:
+        columns = self.start_table(self.observations.size, _FIELDS)
+        self._cumulative, self.behavior, self.target, self._visits = columns.values()
+        self.tables = {_TARGET: self.target, _BEHAVIOR: self.behavior}
+        self.table["cumulative"] = 1
+        self._set_behavior(EVERYWHERE, policies.uniform(self.legal))
+
+    def _tabulate(self, known: dict[str, Policy]) -> None:
+        ignored = self.mdp is not None and self.mdp.terminal
+        setting = (self.observations, self.actions, self.legal, ignored)
+        for name, policy in known.items():
+            self.tables[name][:] = given_policy.as_table(name, policy, *setting, name == _BEHAVIOR)
+        policies.check_coverage(self.target, self.behavior)
+        self._set_behavior(EVERYWHERE, self.behavior)
+
+    def _policy_at(self, name: str, batch: np.ndarray) -> np.ndarray:
+        shape = (len(batch), self.actions.size)
+        if name not in self._functions or not len(batch):
             return np.full(shape, 1 / self.actions.size)
-        return validation.shaped("the policy's probabilities", function(batch), shape)
+        return validation.shaped("the policy's probabilities", self._functions[name](batch), shape)
 
     def _describe(self, rows: slice, observations: np.ndarray) -> None:
-        target = behavior = self._policy_at(observations, exploring=False)
-        policy, other = self.given.values()
-        if other is not policy or not given_policy.is_plain_function(policy):
-            behavior = self._policy_at(observations, exploring=True)
-            if self.knows_behavior:
-                policies.check_coverage(target, behavior, observations)
-        self.target[rows] = target
-        if self.knows_behavior or self.is_masked:  # otherwise every row is still uniform
-            self.legal[rows] = True
-            self._set_behavior(rows, behavior)
+        """Fill in the policies for rows of the ring."""
+        self.target[rows] = target = behavior = self._policy_at(_TARGET, observations)
+        if not (self.knows_behavior or self.is_masked):
+            return  # every row is still uniform
+        policy = self.given[_TARGET]
+        if policy is not self.given[_BEHAVIOR] or not given_policy.is_plain_function(policy):
+            behavior = self._policy_at(_BEHAVIOR, observations)
+            policies.check_coverage(target, behavior, observations)
+        self.legal[rows] = True
+        self._set_behavior(rows, behavior)
 
     def _set_behavior(self, states: Any, behavior: np.ndarray) -> None:
         self.behavior[states], self._cumulative[states] = behavior, policies.cumulative(behavior)
+
+
+def _is_same(matrix: Matrix, features: Features) -> bool:
+    return not callable(features) and np.array_equal(matrix, features)

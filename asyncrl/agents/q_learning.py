@@ -7,8 +7,11 @@ Q converges to the optimal values if every pair is visited for ever. π is greed
 
 from typing import Any, NamedTuple
 
+from numpy.typing import ArrayLike
+
 from asyncrl.agents.control import ControlAgent
 from asyncrl.agents.control_core import ControlCore, Visit
+from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import best_value, set_to_best_response
@@ -36,11 +39,11 @@ class QLearning(ControlAgent):
 
     def __init__(
         self,
-        env: Any,
+        env: Environment,
         gamma: float | None = None,
         epsilon: float | None = None,
         critic_step: Step | None = None,
-        Q0: Any = None,
+        Q0: ArrayLike | None = None,
         seed: int | None = None,
         tensorboard_log: PathLike | None = None,
         engine: str = "auto",

@@ -38,13 +38,15 @@ class SB3Model:
         return [{"r": total, "l": length} for total, length in zip(returns, lengths, strict=True)]
 
     @property
+    def log_dir(self) -> str | None:
+        folder = self._reporter.claim_folder()
+        return str(folder) if folder else None
+
+    @property
     def logger(self) -> Any:
         """A Stable-Baselines3 Logger. Unless one was set, it writes to this agent's log."""
         if self._logger is None:
-            folder = self._reporter.claim_folder()
-            self._logger = sb3.make_logger(
-                str(folder) if folder else None, self._reporter.add_scalars
-            )
+            self._logger = sb3.make_logger(self.log_dir, self._reporter.add_scalars)
         return self._logger
 
     def set_logger(self, logger: Any) -> None:
@@ -55,7 +57,7 @@ class SB3Model:
         if self.has_own_logger:
             for tag, value in self._reporter.scalars().items():
                 self.logger.record(tag, value)
-        self.logger.dump(int(self.core.run.tally["steps"][0]))
+        self.logger.dump(self.core.num_timesteps)
 
     def get_env(self) -> Any:
         """The environment as a VecEnv."""

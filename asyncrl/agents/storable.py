@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from asyncrl.agents import checkpoint
-from asyncrl.agents.core import Arrays
 from asyncrl.agents.judged import Judged
 from asyncrl.agents.sb3_model import SB3Model
+from asyncrl.aliases import Arrays, Environment
 from asyncrl.files import PathLike, archive
 from asyncrl.loops.world import World
 
@@ -30,7 +30,7 @@ class Storable(Judged, SB3Model):
         return archive.write(path, "checkpoint", *self._pack())
 
     @classmethod
-    def load(cls: type[Self], path: PathLike, env: Any = None, **overrides: Any) -> Self:
+    def load(cls: type[Self], path: PathLike, env: Environment = None, **overrides: Any) -> Self:
         """Go on from a checkpoint. Without `env` the agent can predict and learn from logs.
 
         `overrides` replace constructor arguments; functions are not stored, so pass them again.
@@ -48,9 +48,7 @@ class Storable(Judged, SB3Model):
 
     @classmethod
     def argument_names(cls) -> set[str]:
-        constructors = (
-            vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)
-        )
+        constructors = filter(None, (vars(base).get("__init__") for base in cls.__mro__[:-1]))
         names = {name for init in constructors for name in inspect.signature(init).parameters}
         return names - {"self", "core", "env", "arguments", "keywords"}
 
@@ -61,10 +59,12 @@ class Storable(Judged, SB3Model):
         return self._unpack, ("the copy", *state, self.env, self.functions())
 
     def _pack(self) -> tuple[dict[str, Any], Arrays]:
-        running = {"tensorboard_log": self._reporter.root, "engine": self._wanted_engine}
-        header, arrays = checkpoint.pack(
-            self.core, self.arguments() | running | {"verbose": self.verbose}
-        )
+        running = {
+            "tensorboard_log": self._reporter.root,
+            "engine": self._wanted_engine,
+            "verbose": self.verbose,
+        }
+        header, arrays = checkpoint.pack(self.core, self.arguments() | running)
         folder = self._reporter.folder
         return header | {
             "class": type(self).__name__,
@@ -76,17 +76,20 @@ class Storable(Judged, SB3Model):
 
     @classmethod
     def _unpack(
-        cls: type[Self], path: PathLike, header: Any, arrays: Arrays, env: Any, overrides: Any
+        cls: type[Self],
+        path: PathLike,
+        header: Any,
+        arrays: Arrays,
+        env: Environment,
+        overrides: Any,
     ) -> Self:
         world = None if env is None else World(env)
         with archive.blame(path):
             if header["class"] != cls.__name__:
                 raise ValueError(f"it holds a {header['class']}, not a {cls.__name__}")
             arguments, functions = checkpoint.stored_arguments(header, arrays)
-            if missing := [name for name in functions if name not in overrides]:
-                raise ValueError(
-                    f"functions are not saved, so pass {' and '.join(missing)} to load"
-                )
+            if missing := " and ".join(name for name in functions if name not in overrides):
+                raise ValueError(f"functions are not saved, so pass {missing} to load")
             if world is None:
                 world, arguments["engine"] = World(checkpoint.stored_spaces(header, arrays)), "auto"
             checkpoint.check_spaces(header, world)

@@ -27,9 +27,7 @@ class TDRule(NamedTuple):
 class TD(PredictionAgent):
     """The simplest linear learner, which can diverge off-policy. See PredictionAgent."""
 
-    likely_cause = (
-        "off-policy TD is unstable with these features (use TDC), or the step is too large"
-    )
+    likely_cause = "off-policy TD is unstable with these features (use TDC), or the step is too big"
     step_names = ("theta_step",)
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRule:

@@ -45,8 +45,7 @@ class Sample:
 
     def feature_rows(self, features: Any) -> Any:
         if callable(features):
-            matrix = feature_maps.evaluate(features, self._as_observations(self.places))
-            return feature_maps.as_matrix(matrix, len(self.places))
+            return feature_maps.evaluate(features, self._as_observations(self.places))
         n_rows = features.shape[0] if sparse.issparse(features) else len(features)
         if self.states is None and self.places.ndim == 1 and self.is_discrete:
             self.states = spaces.Numbering(Discrete(n_rows), "obs")

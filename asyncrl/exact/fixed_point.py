@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from asyncrl import validation
+from asyncrl.aliases import Features, Matrix, Policy
 from asyncrl.exact import chains
 from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.exact.occupancy import stationary_distribution
-from asyncrl.features import as_matrix, dense, evaluate, one_hot
+from asyncrl.features import dense, tabulate
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import check_coverage
+from asyncrl.spaces import Numbering
 
 MAX_FEATURES = 5000  # A and C are dense, and factorising them is cubic
 _LONG_EPISODE = 20_000  # past this, a time limit cuts too few traces to matter
@@ -32,26 +35,25 @@ class FixedPoint:
     distribution: np.ndarray  # of the states, under the behaviour
     whitening: np.ndarray  # W with WWᵀ = C⁻¹ on the span of the features
 
-    def mspbe(self, theta: Any) -> Any:
+    def mspbe(self, theta: ArrayLike) -> Any:
         """(b − Aθ)ᵀC⁻¹(b − Aθ), for one θ or a stack of them."""
         return np.square(self._residual(theta) @ self.whitening).sum(axis=-1)
 
-    def w(self, theta: Any) -> np.ndarray:
+    def w(self, theta: ArrayLike) -> np.ndarray:
         """C⁻¹(b − Aθ), which the fast iterate tracks."""
         return self._residual(theta) @ self.whitening @ self.whitening.T
 
-    def _residual(self, theta: Any) -> np.ndarray:
-        theta = validation.floats("theta", theta)
-        return (
-            self.b - validation.shaped("theta", theta, (*theta.shape[:-1], len(self.b))) @ self.A.T
-        )
+    def _residual(self, theta: ArrayLike) -> np.ndarray:
+        stack = validation.floats("theta", theta)
+        validation.shaped("theta", stack, (*stack.shape[:-1], len(self.b)))
+        return self.b - stack @ self.A.T
 
 
 def td_fixed_point(
     mdp: FiniteMDP,
-    features: Any,
-    target_policy: Any,
-    behavior_policy: Any,
+    features: Features,
+    target_policy: Policy,
+    behavior_policy: Policy,
     max_episode_steps: int | None = None,
     *,
     lam: float = 0.0,
@@ -64,9 +66,7 @@ def td_fixed_point(
     """
     behavior = chains.policy_table(mdp, behavior_policy, "behavior_policy")
     target = chains.policy_table(mdp, target_policy, "target_policy")
-    if callable(features):
-        features = evaluate(features, range(mdp.n_states))
-    Phi = one_hot(mdp.n_states) if features is None else as_matrix(features, mdp.n_states)
+    Phi = tabulate(features, Numbering.up_to(mdp.n_states, "state"))
     if Phi.shape[1] > MAX_FEATURES:
         raise ValueError(
             f"the fixed point of {Phi.shape[1]:,} features would need "
@@ -99,7 +99,13 @@ def solve_moments(A: np.ndarray, b: np.ndarray, C: np.ndarray, d: np.ndarray) ->
 
 
 def _cut_traces(
-    mdp: FiniteMDP, behavior: Any, carry: Any, Phi: Any, lam: float, emphatic: bool, limit: int
+    mdp: FiniteMDP,
+    behavior: np.ndarray,
+    carry: Matrix,
+    Phi: np.ndarray,
+    lam: float,
+    emphatic: bool,
+    limit: int,
 ) -> np.ndarray:
     """The expected trace in each state, summed over the steps of one episode."""
     forward = chains.of_table(mdp, behavior).moves.T

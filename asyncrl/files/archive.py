@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from asyncrl import validation
+from asyncrl.aliases import Arrays
 from asyncrl.files.atomic import PathLike, replace_atomically
 
 FORMAT_VERSION = 1
@@ -29,8 +30,6 @@ _UNREADABLE = (
     TypeError,
     ValueError,
 )
-
-Arrays = dict[str, np.ndarray]
 
 
 def write(path: PathLike, kind: str, header: dict[str, Any], arrays: Arrays) -> Path:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from asyncrl.loops.kernels import NO_LIMIT
-from asyncrl.wrappers import class_name
+from asyncrl.wrappers import class_name, inherits
 
 _CALLBACKS = "stable_baselines3.common.callbacks"
 _EVALUATORS = {
@@ -33,12 +33,12 @@ class Model(Protocol):
 
 
 def is_callback(value: Any) -> bool:
-    return _inherits(value, f"{_CALLBACKS}.BaseCallback")
+    return inherits(value, f"{_CALLBACKS}.BaseCallback")
 
 
 def is_policy(value: Any) -> bool:
     kinds = ("base_class.BaseAlgorithm", "policies.BasePolicy")
-    return any(_inherits(value, f"stable_baselines3.common.{kind}") for kind in kinds)
+    return any(inherits(value, f"stable_baselines3.common.{kind}") for kind in kinds)
 
 
 class Callbacks:
@@ -62,11 +62,11 @@ class Callbacks:
         """In vector steps, which is what `eval_freq` and `save_freq` count."""
         return 1 if self.obstacle else min(map(self._wait, self._counters))
 
-    def after_steps(self, n_calls: int, last_step: Callable[[], dict[str, Any]] | None) -> bool:
+    def after_steps(self, n_calls: int, last_step: Callable[[], dict[str, Any]]) -> bool:
         """False if a callback asks to stop."""
         for callback in self._counters:
             callback.n_calls += n_calls - 1
-        if self.obstacle and last_step:
+        if self.obstacle:
             self._root.update_locals(last_step())
         return self._root.on_step()
 
@@ -94,9 +94,7 @@ def make_logger(folder: str | None, write: Callable[[int, dict[str, float]], Non
     from stable_baselines3.common.logger import KVWriter, Logger
 
     class Forward(KVWriter):
-        def write(
-            self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
-        ) -> None:
+        def write(self, key_values: Any, key_excluded: Any, step: int = 0) -> None:
             scalars = {}
             for key, value in key_values.items():
                 if "tensorboard" in (key_excluded.get(key) or ()):
@@ -142,16 +140,10 @@ def action_probabilities(model: Any, exploring: bool) -> Callable[[Any], np.ndar
                 values = frozen.q_net(tensor).cpu().numpy()
                 best = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
                 return (1 - epsilon) * best + epsilon / values.shape[1]
-            table = (
-                frozen.get_distribution(tensor).distribution.probs.cpu().numpy().astype(np.float64)
-            )
+            table = frozen.get_distribution(tensor).distribution.probs.cpu().double().numpy()
         return table / table.sum(axis=1, keepdims=True)
 
     return probabilities
-
-
-def _inherits(value: Any, name: str) -> bool:
-    return name in map(class_name, type(value).__mro__)
 
 
 def _called_each_step(callback: Any) -> Iterator[Any]:

@@ -47,18 +47,15 @@ def choose(typing_context: Any, condition: Any, then: Any, otherwise: Any) -> An
 
 def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """LLVM code for a·b + c, on scalars or vectors."""
-    name = (
-        f"llvm.fmuladd.v{a.type.count}f64"
-        if isinstance(a.type, ir.VectorType)
-        else "llvm.fmuladd.f64"
-    )
+    lanes = f"v{a.type.count}" if isinstance(a.type, ir.VectorType) else ""
+    name = f"llvm.fmuladd.{lanes}f64"
     kind = ir.FunctionType(a.type, [a.type] * 3)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
 
 
 @intrinsic
 def _wide_product(typing_context: Any, a: Any, b: Any) -> Any:
-    """The upper and the lower 64 bits of a·b."""
+    """The upper and the lower 64 bits of a·b, where b < 2⁶³."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         wide, word = ir.IntType(128), ir.IntType(64)
@@ -66,7 +63,7 @@ def _wide_product(typing_context: Any, a: Any, b: Any) -> Any:
         halves = [builder.trunc(half, word) for half in (builder.lshr(product, wide(64)), product)]
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(types.uint64, 2)(types.uint64, types.uint64), generate
+    return types.Tuple([types.int64, types.uint64])(types.uint64, types.uint64), generate
 
 
 @inline
@@ -102,7 +99,7 @@ def below(bound: int, seed: np.uint64) -> tuple[int, np.uint64, np.uint64]:
     """A draw from 0 … bound − 1, another from 0 … 2³² − 1, and the next seed."""
     bits, seed = _random_bits(seed)
     whole, fraction = _wide_product(bits, bound)
-    return np.int64(whole), fraction >> np.uint64(32), seed
+    return whole, fraction >> np.uint64(32), seed
 
 
 @inline

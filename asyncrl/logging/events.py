@@ -31,7 +31,7 @@ def new_run_folder(root: PathLike, name: str) -> Path:
             except FileExistsError:
                 continue
     except OSError as error:
-        raise OSError(error.errno, f"could not log to {root}: {error.strerror}") from error
+        raise _cannot_log(root, error) from error
     return folder
 
 
@@ -56,10 +56,12 @@ class EventFile:
             with path.open("ab") as file:
                 file.write(b"".join(_record(event.SerializeToString()) for event in events))
         except OSError as error:
-            raise OSError(
-                error.errno, f"could not log to {self.folder}: {error.strerror}"
-            ) from error
+            raise _cannot_log(self.folder, error) from error
         self._path = path
+
+
+def _cannot_log(folder: PathLike, error: OSError) -> OSError:
+    return OSError(error.errno, f"could not log to {folder}: {error.strerror}")
 
 
 def _record(data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""One run's log: what a logging point holds, and writing it without holding up the learner."""
+"""One run's log, written without holding up the learner."""
 
 import contextlib
 import time
@@ -6,38 +6,26 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from asyncrl import blas
 from asyncrl.logging import summaries
 from asyncrl.logging.events import EventFile
+from asyncrl.logging.point import Parameter, Point
 
 _MAX_CURVES = 16
 _MAX_BACKLOG = 128
 _BURST_SECONDS = 0.005
 
 
-class Parameter(NamedTuple):
-    """`sample` is at most a few thousand entries; `whole` is None if it is not to be logged."""
-
-    sample: np.ndarray
-    whole: np.ndarray | None
-    shown: np.ndarray | None = None  # for a table of states and actions, the entries in use
-    limits: tuple[float, float] | None = None
-
-
-class Point(NamedTuple):
-    scalars: dict[str, float]
-    parameters: Mapping[str, Parameter]
-
-
 class RunLog:
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         self._file = EventFile(folder)
         self._opening = summaries.hyperparameters(settings)
-        self._worker: ThreadPoolExecutor | None = None
+        self._worker: ThreadPoolExecutor | None = None  # started by the first point that needs it
+        self._is_deferring = False
         self._backlog: deque[Future[None]] = deque()
         self._waiting: list[tuple[int, Callable[[], Point], float]] = []
         self._handed_over = 0.0
@@ -46,28 +34,31 @@ class RunLog:
         """Log what `measure` returns. It may run later, so it must work on copies."""
         self._waiting.append((step, measure, time.time()))
         # Points that come in a burst wait for its end, or the two threads would trade the GIL.
-        if self._worker is None or time.monotonic() > self._handed_over + _BURST_SECONDS:
+        if not self._is_deferring or time.monotonic() > self._handed_over + _BURST_SECONDS:
             self._hand_over()
 
     @contextlib.contextmanager
     def in_background(self) -> Iterator[None]:
         """Measure and write on another core while compiled code runs; finish on leaving."""
+        self._is_deferring, self._handed_over = True, time.monotonic()
         try:
-            with ThreadPoolExecutor(1) as self._worker:
-                self._handed_over = time.monotonic()
-                yield
+            yield
         finally:
-            backlog, self._backlog, self._worker = self._backlog, deque(), None
+            worker, self._worker, self._is_deferring = self._worker, None, False
+            backlog, self._backlog = self._backlog, deque()
+            if worker:
+                worker.shutdown()
             self._hand_over()
         for job in backlog:
             job.result()
 
     def _hand_over(self) -> None:
         points, self._waiting, self._handed_over = self._waiting, [], time.monotonic()
-        if self._worker is None:
+        if not self._is_deferring:
             for point in points:
                 self._write(*point)
             return
+        self._worker = self._worker or ThreadPoolExecutor(1)
         self._backlog.extend(self._worker.submit(self._write, *point) for point in points)
         while self._backlog and (self._backlog[0].done() or len(self._backlog) > _MAX_BACKLOG):
             self._backlog.popleft().result()

@@ -11,14 +11,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 _BINS = 30
 _HEATMAP_WIDTH = 96
-_RAMP = [(13, 22, 64), (38, 96, 150), (62, 170, 150), (190, 220, 110), (255, 250, 200)]
-_PALETTE = bytes(
-    np.stack(
-        [np.interp(np.linspace(0, 4, 255), range(5), part) for part in zip(*_RAMP, strict=True)], 1
-    )
-    .astype(np.uint8)
-    .ravel()
-) + bytes([128] * 3)  # grey, for what has no value
+_RAMP = np.array([(13, 22, 64), (38, 96, 150), (62, 170, 150), (190, 220, 110), (255, 250, 200)])
+_SHADES = np.column_stack([np.interp(np.linspace(0, 4, 255), range(5), part) for part in _RAMP.T])
+_PALETTE = _SHADES.astype(np.uint8).tobytes() + bytes([128] * 3)  # grey, for what has no value
 
 
 def scalars(numbers: Mapping[str, float]) -> list[Any]:

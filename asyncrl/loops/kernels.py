@@ -1,9 +1,10 @@
 """The compiled drivers. They know a learner only as `act` and `update`, and share `_advance`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl.jit import Kernel, Records, aligned_zeros, inline
 from asyncrl.jit.primitives import uniform
@@ -16,6 +17,7 @@ NO_LIMIT = 2**62
 EPISODES_KEPT = 100  # as in Stable-Baselines3's rollout/ep_rew_mean
 _LARGEST_ERROR = 1e150  # reached well before the parameters overflow
 
+_COLUMN_TYPES = ("i8", "i8", "f8", "i8", "?", "?", "?", "f8", "i8")
 _STREAM = np.dtype([("state", np.int64), ("length", np.int64), ("total", np.float64)], align=True)
 _TALLY = np.dtype(
     [
@@ -76,14 +78,17 @@ class Batch(NamedTuple):
     streams: np.ndarray
 
     @classmethod
-    def of(cls, *columns: Any) -> "Batch":
+    def of(cls, *columns: ArrayLike | None) -> "Batch":
         """Typed alike whatever their source, so that one compiled `replay` serves all."""
-        kinds = (np.int64, np.int64, np.float64, np.int64, bool, bool, bool, np.float64, np.int64)
         arrays = (
             np.ascontiguousarray(() if column is None else column, kind).view()
-            for column, kind in zip(columns, kinds, strict=True)
+            for column, kind in zip(columns, _COLUMN_TYPES, strict=True)
         )
         return cls(*map(frozen, arrays))
+
+    @classmethod
+    def blank(cls, n_rows: int) -> "Batch":
+        return cls(*(np.zeros(n_rows, kind) for kind in _COLUMN_TYPES))
 
 
 @inline
@@ -163,9 +168,9 @@ def observe(
     """Learn from one transition, and return the action for its next state, or DIVERGED."""
     first = state != run.streams[index].state
     step = Transition(state, action, reward, next_state, terminated, first, index, behavior_prob)
-    return (
-        _choose(learner, run, next_state) if _advance(learner, run, step, truncated) else DIVERGED
-    )
+    if not _advance(learner, run, step, truncated):
+        return DIVERGED
+    return _choose(learner, run, next_state)
 
 
 def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:
@@ -173,7 +178,7 @@ def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:
 
 
 @inline
-def _choose(learner: Learner, run: Run, state: int) -> Any:
+def _choose(learner: Learner, run: Run, state: int) -> int:
     u, run.tally[0].seed = uniform(run.tally[0].seed)
     return learner.act(state, u)
 
@@ -185,6 +190,18 @@ choose = Kernel(_choose)
 def choose_each(learner: Learner, run: Run, states: np.ndarray, actions: np.ndarray) -> None:
     for index in range(len(states)):
         actions[index] = _choose(learner, run, states[index])
+
+
+@Kernel
+def act(learner: Learner, state: int, u: float) -> int:
+    """Like `choose`, by a draw that is not the run's."""
+    return learner.act(state, u)
+
+
+@Kernel
+def act_each(learner: Learner, states: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
+    for index in range(len(states)):
+        actions[index] = learner.act(states[index], draws[index])
 
 
 def recent_episodes(tally: Records) -> tuple[np.ndarray, np.ndarray]:

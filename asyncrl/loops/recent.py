@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from asyncrl import validation
+from asyncrl.aliases import Element
 
 
 class RecentObservations:
@@ -19,22 +20,25 @@ class RecentObservations:
         self.last: np.ndarray | None = None
         self._cursor = 0
 
-    def checked(self, observations: Any) -> np.ndarray:
-        """One observation or a batch, in the space's own dtype."""
+    def as_batch(self, observations: Element) -> tuple[np.ndarray, tuple[int, ...]]:
+        """One observation or several as a batch in the space's dtype, and () or (how many,)."""
         array, shape = validation.finite("obs", observations), self.space.shape
         if shape not in (array.shape, array.shape[1:]):
             raise ValueError(f"an observation must have shape {shape}, not {array.shape}")
-        return array.astype(self.space.dtype)
+        batch = array.astype(self.space.dtype)
+        return (batch[None], ()) if array.shape == shape else (batch, array.shape[:1])
 
-    def index(self, observation: Any) -> int:
+    def index(self, observation: Element) -> int:
         """The same observation twice running keeps its row, which shows that a stream goes on."""
-        array = validation.shaped("obs", self.checked(observation), self.space.shape)
-        if self.last is None or array.tobytes() != self.last.tobytes():
-            self._write(array[None])
+        batch, batch_shape = self.as_batch(observation)
+        if batch_shape:
+            raise ValueError(f"obs must have shape {self.space.shape}, not {batch.shape}")
+        if self.last is None or batch.tobytes() != self.last.tobytes():
+            self._write(batch)
         return self._cursor - 1
 
-    def indices(self, observations: Any) -> np.ndarray:
-        batch = self.checked(observations).reshape(-1, *self.space.shape)
+    def indices(self, observations: Element) -> np.ndarray:
+        batch, _ = self.as_batch(observations)
         self._write(batch)
         return np.arange(self._cursor - len(batch), self._cursor)
 

@@ -1,18 +1,19 @@
 """The driver for a logged trajectory."""
 
-from typing import Any
-
 import numpy as np
 
 from asyncrl import validation
 from asyncrl.loops import kernels
+from asyncrl.loops.driver import Driver, Port
 from asyncrl.loops.kernels import Batch
-from asyncrl.loops.port import Port
 from asyncrl.loops.recent import RecentObservations
+from asyncrl.spaces import Numbering
 from asyncrl.trajectory import Trajectory
 
+_SEARCHED_FOR_STARTS = 10_000  # rows
 
-class Replayer:
+
+class Replayer(Driver):
     """Prepares the log a block at a time. For a finite space the block is the whole log."""
 
     def __init__(self, port: Port, log: Trajectory) -> None:
@@ -26,7 +27,7 @@ class Replayer:
             self._states = self._numbered(port.observations, log.obs)
             self._next_states = self._numbered(port.observations, log.next_obs)
             self._block = len(log) if self._has_one_mask_per_state() else 1
-        self._batch = Batch.of(*[None] * 9)
+        self._batch = Batch.of(*Batch.blank(0))
         self._replay = kernels.replay.bind(port.learner, port.run, self._batch, 0, 0)
         self._begin = self._row = 0
 
@@ -41,7 +42,6 @@ class Replayer:
             self._begin, self._batch = self._row, self._prepare(self._row)
 
     def advance(self, n_steps: int) -> bool:
-        """False if the learner has diverged."""
         end = self._row + n_steps
         while self._row < end:
             if self._row == self._begin + len(self._batch.rewards):
@@ -66,13 +66,13 @@ class Replayer:
             port.restrict(states, log.action_mask[rows])
         probabilities = None if log.behavior_prob is None else log.behavior_prob[rows]
         port.check_choices(states, self._actions[rows], weighted=probabilities is not None)
-        port.starts.extend(states[:10_000][log.episode_start[rows][:10_000]].tolist())
         starts = log.episode_start[rows]
+        port.starts.extend(states[:_SEARCHED_FOR_STARTS][starts[:_SEARCHED_FOR_STARTS]].tolist())
         ends = (log.terminated[rows], log.truncated[rows])
         moves = (states, self._actions[rows], log.reward[rows], next_states)
         return Batch.of(*moves, *ends, starts, probabilities, None)
 
-    def _numbered(self, numbering: Any, column: np.ndarray) -> np.ndarray:
+    def _numbered(self, numbering: Numbering, column: np.ndarray) -> np.ndarray:
         numbers = numbering.indices(column)
         if numbers.size != len(column):
             raise ValueError(
@@ -85,9 +85,8 @@ class Replayer:
         if log.action_mask is not None:
             known.append((self._states, log.action_mask))
         if log.next_action_mask is not None:
-            known.append(
-                (self._next_states[~log.terminated], log.next_action_mask[~log.terminated])
-            )
+            going_on = ~log.terminated
+            known.append((self._next_states[going_on], log.next_action_mask[going_on]))
         if not known:
             return True
         table = np.zeros((self._port.observations.size, self._port.actions.size), bool)

@@ -1,28 +1,28 @@
 """The driver for a known model."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl.jit import compiled
 from asyncrl.loops import kernels
-from asyncrl.loops.kernels import Run, Transition
+from asyncrl.loops.driver import Driver
+from asyncrl.loops.kernels import Learner, Run, Transition
 from asyncrl.mdp import FiniteMDP
 
 
-class Simulator:
-    def __init__(self, learner: Any, run: Run, mdp: FiniteMDP, time_limit: int | None) -> None:
+class Simulator(Driver):
+    def __init__(self, learner: Learner, run: Run, mdp: FiniteMDP, time_limit: int | None) -> None:
         self._arguments = (learner, run, mdp.sampler, time_limit or kernels.NO_LIMIT)
         self._simulate = kernels.simulate.bind(*self._arguments, 0)
 
     def advance(self, n_steps: int) -> bool:
-        """False if the learner has diverged."""
         return self._simulate(*self._arguments, n_steps)
 
 
 @compiled
 class _Frozen(NamedTuple):
-    learner: Any
+    learner: Learner
 
     def act(self, state: int, u: float) -> int:
         return self.learner.act(state, u)
@@ -31,7 +31,7 @@ class _Frozen(NamedTuple):
         return 0.0
 
 
-def sample_return(learner: Any, mdp: FiniteMDP, time_limit: int, n_steps: int) -> float:
+def sample_return(learner: Learner, mdp: FiniteMDP, time_limit: int, n_steps: int) -> float:
     """The mean return of some episodes in which `learner` acts and learns nothing."""
     run = Run.begin(1, np.uint64(0))  # the same luck each time makes a smoother curve
     Simulator(_Frozen(learner), run, mdp, time_limit).advance(max(n_steps, time_limit))

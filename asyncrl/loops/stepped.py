@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from asyncrl import wrappers
-from asyncrl.loops import kernels
-from asyncrl.loops.port import Port
+from asyncrl.loops import bearings, kernels
+from asyncrl.loops.driver import Driver, Port
 from asyncrl.loops.world import World
 from asyncrl.validation import MAX_MAGNITUDE
 
 
-class Stepper:
+class Stepper(Driver):
     """`horizon` cuts episodes short on top of the environment's own time limit."""
 
     def __init__(self, world: World, port: Port, horizon: int | None, seed: int) -> None:
@@ -29,18 +29,12 @@ class Stepper:
         self._layers, self._left_at = wrappers.layers(world.env), list[Any]()
 
     def advance(self, n_steps: int) -> bool:
-        """False if the learner has diverged."""
-        if self._pending and _bearings(self._layers) != self._left_at:
+        if self._pending and bearings.of_layers(self._layers) != self._left_at:
             self._pending = None  # someone else has used the environment
         state, action, length = self._pending or self._reset()[1:]
         self._pending = None  # after an exception, the environment's state is unknown
-        learner, run, observations = self._port.learner, self._port.run, self._port.observations
-        step, index, observe, actions = (
-            self._env.step,
-            observations.index,
-            self._observe,
-            self._actions,
-        )
+        learner, run, index = self._port.learner, self._port.run, self._port.observations.index
+        step, observe, actions = self._env.step, self._observe, self._actions
         read_mask, horizon = self._read_mask, self._horizon
         for _ in range(n_steps):
             taken = action
@@ -59,7 +53,7 @@ class Stepper:
             state = next_state
             if terminated or truncated:
                 fresh, state, action, length = self._reset()
-        self._pending, self._left_at = (state, action, length), _bearings(self._layers)
+        self._pending, self._left_at = (state, action, length), bearings.of_layers(self._layers)
         self._last = actions[taken], obs, reward, terminated, truncated, info, fresh
         return True
 
@@ -67,16 +61,11 @@ class Stepper:
         """The last step as a VecEnv of one copy would have reported it."""
         action, obs, reward, terminated, truncated, info, fresh = self._last
         info = {**info, "TimeLimit.truncated": bool(truncated and not terminated)}
-        if terminated or truncated:
+        if done := terminated or truncated:
             returns, lengths = kernels.recent_episodes(self._port.run.tally[0])
             episode = {"r": float(returns[-1]), "l": int(lengths[-1])}
             info, obs = {"episode": episode, "terminal_observation": obs, **info}, fresh
-        columns = {
-            "actions": action,
-            "new_obs": obs,
-            "rewards": reward,
-            "dones": terminated or truncated,
-        }
+        columns = {"actions": action, "new_obs": obs, "rewards": reward, "dones": done}
         return {name: np.array([value]) for name, value in columns.items()} | {"infos": [info]}
 
     def _reset(self) -> tuple[Any, int, int, int]:
@@ -91,20 +80,6 @@ class Stepper:
         if self._read_mask:
             self._port.restrict(state, self._read_mask(info))
         return obs, state, self._choose(learner, run, state), 0
-
-
-def _bearings(layers: list[Any]) -> list[Any]:
-    """Numbers that a reset or a step is all but sure to change: counters, states and seeds."""
-    known = [vars(layer).get(name) for layer in layers for name in ("_elapsed_steps", "s", "state")]
-    random = vars(layers[-1]).get("_np_random")
-    seeds = repr(random.bit_generator.state) if isinstance(random, np.random.Generator) else None
-    return [
-        seeds,
-        *(
-            x.tobytes() if isinstance(x, np.ndarray) else x if np.isscalar(x) else None
-            for x in known
-        ),
-    ]
 
 
 def refuse_reward(reward: Any) -> NoReturn:

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from asyncrl import wrappers
+from asyncrl.aliases import Environment
 from asyncrl.envs import FiniteMDPEnv, FiniteMDPVectorEnv, GridMap, PredictionProblem
 from asyncrl.exact.chains import is_irreducible
 from asyncrl.mdp import FiniteMDP
@@ -21,7 +22,7 @@ _VECTOR_STATISTICS = "gymnasium.wrappers.vector.common.RecordEpisodeStatistics"
 class World:
     """`mdp` is the model, if it is known; `obstacle` is why it may not be simulated, if so."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Environment) -> None:
         if isinstance(env, str):
             env = gym.make(env)
         elif isinstance(env, FiniteMDP | PredictionProblem | GridMap):
@@ -32,7 +33,7 @@ class World:
                 f"observation_space and action_space, not {type(env).__name__}"
             )
         self.env = env
-        self.is_vec_env = _VEC_ENV in map(wrappers.class_name, type(env).__mro__)
+        self.is_vec_env = wrappers.inherits(env, _VEC_ENV)
         self.is_vector = self.is_vec_env or isinstance(env, gym.vector.VectorEnv)
         self.n_envs: int = env.num_envs if self.is_vector else 1
         self.observation_space = getattr(env, "single_observation_space", env.observation_space)
@@ -54,13 +55,9 @@ class World:
 
     def horizon(self, behavior: np.ndarray | None = None) -> int | None:
         """The time limit. A model that has none, but has traps, is given one."""
-        if (
-            self.time_limit is None
-            and self.mdp is not None
-            and not is_irreducible(self.mdp, behavior)
-        ):
-            return max(100, 4 * self.mdp.n_states)
-        return self.time_limit
+        if self.time_limit or self.mdp is None or is_irreducible(self.mdp, behavior):
+            return self.time_limit
+        return max(100, 4 * self.mdp.n_states)
 
     @cached_property
     def name(self) -> str:

@@ -4,7 +4,7 @@ On a large model a step costs what its cache misses cost. So slots are small, re
 apart from them, and a state's slots can be fetched before its action is known.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
