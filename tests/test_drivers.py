@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from helpers import ALL, Tape, assert_same, make, one_state, random_mdp, spaces
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -76,6 +76,53 @@ def test_using_the_environment_between_calls_teaches_no_false_transition():
             env.step(action)
         agent.learn(1)
     assert not agent.Q.any()
+
+
+def still_lake():
+    return gym.make("FrozenLake-v1", is_slippery=False)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: SyncVectorEnv([still_lake] * 2),
+        lambda: AsyncVectorEnv([still_lake] * 2),
+        lambda: DummyVecEnv([still_lake] * 2),
+        lambda: FiniteMDPVectorEnv(FiniteMDP.from_env(still_lake()), 2),
+    ],
+)
+@pytest.mark.parametrize("in_a_callback", [False, True])
+def test_using_a_vector_meanwhile_teaches_no_false_transition(build, in_a_callback):
+    def walk_to_the_doorstep(agent):
+        agent.env.reset()
+        for action in (1, 1, 2, 1, 2):
+            agent.env.step(np.full(2, action))
+
+    agent = ActorCritic(build(), engine="python", seed=0)
+    if in_a_callback:
+        agent.learn(40, walk_to_the_doorstep, log_interval=2)
+    else:
+        for _ in range(20):
+            walk_to_the_doorstep(agent.learn(2))
+    assert not agent.Q.any()
+    untouched, whole = (ActorCritic(build(), engine="python", seed=0) for _ in range(2))
+    assert_same(untouched.learn(100).learn(100), whole.learn(untouched.num_timesteps))
+    for each in (agent, untouched, whole):
+        each.env.close()
+
+
+@pytest.mark.parametrize("learner", ALL)
+def test_predict_draws_from_the_behaviour_singly_and_in_batches(learner):
+    mdp = random_mdp(4, masked=True)
+    one, other = (make(learner, mdp, mdp).learn(200) for _ in range(2))
+    states = np.arange(50_000) % mdp.n_states
+    actions, _ = one.predict(states)
+    assert [other.predict(state)[0] for state in states[:100].tolist()] == actions[:100].tolist()
+    shares = np.zeros(mdp.R.shape)
+    np.add.at(shares, (states, actions), 1 / 10_000)
+    expected = one.action_probabilities(np.arange(mdp.n_states), exploring=True)
+    np.testing.assert_allclose(shares, expected, atol=0.025)  # five standard errors
+    assert not shares[~mdp.action_mask].any()
 
 
 def vector(mode):

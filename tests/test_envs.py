@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
-from helpers import one_state
+from helpers import one_state, seeds
+from hypothesis import given
+from hypothesis import strategies as st
 
-from asyncrl import FiniteMDP, envs, exact, features
+from asyncrl import FiniteMDP, envs, exact, features, record
 
 
 @pytest.mark.parametrize("name", envs.LIBRARY)
@@ -115,3 +117,32 @@ def test_built_in_features():
     assert features.aggregation(4, 2).toarray().tolist() == [[1, 0], [1, 0], [0, 1], [0, 1]]
     with pytest.raises(ValueError, match="finite bounds"):
         features.Fourier(gym.spaces.Box(-np.inf, 1, (2,)))
+
+
+@given(seeds, st.integers(1, 3), st.integers(1, 9), st.integers(1, 9))
+def test_a_tile_holds_its_point(seed, n_axes, n_tilings, n_tiles):
+    tiles = features.TileCoding(gym.spaces.Box(-1, 3, (n_axes,)), n_tilings, n_tiles)
+    points = np.random.default_rng(seed).uniform(-2, 4, (20, n_axes))
+    shape = (n_tilings, *[n_tiles + 1] * n_axes)
+    tilings, *cells = np.unravel_index(tiles.active(points), shape)
+    assert (tilings == np.arange(n_tilings)).all()
+    for axis, cell in enumerate(reversed(cells)):
+        shift = tilings * (2 * axis + 1) / n_tilings % 1
+        place = (points[:, [axis]].clip(-1, 3) + 1) / 4 * n_tiles + shift
+        assert ((cell <= place) & (place < cell + 1)).all()
+
+
+@pytest.mark.parametrize("kind", [features.TileCoding, features.Fourier, features.RandomFourier])
+def test_features_refuse_a_nan(kind):
+    with pytest.raises(ValueError, match="obs must be finite"):
+        kind(gym.spaces.Box(0, 1, (2,)))([0.5, np.nan])
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 3), (20_000, 2, 5), (40_000, 1, 7)])
+def test_outcomes_come_with_their_probabilities(shape):
+    mdp, n = envs.garnet(*shape), 200_000
+    last = FiniteMDP(mdp.P, mdp.R, 0.9, initial=mdp.n_states - 1)
+    log = record(envs.FiniteMDPEnv(last, max_episode_steps=1), np.zeros(shape[0]), n, seed=0)
+    expected = mdp.P[[(shape[0] - 1) * shape[1]]].toarray()[0]
+    shares = np.bincount(log.next_obs, minlength=shape[0]) / n
+    assert (np.abs(shares - expected) <= 5 * np.sqrt(expected * (1 - expected) / n)).all()

@@ -99,6 +99,16 @@ def test_undiscounted_loops(loop, leave, value):
     assert solution.V[0] == exact.evaluate(mdp, solution.pi)[0] == value
 
 
+def test_a_long_undiscounted_problem_takes_few_linear_solves():
+    layout = ["." * 60] * 59 + ["." * 59 + "G"]
+    mdp = envs.grid_world(layout, slip=0.2, step_reward=-1, gamma=1).mdp
+    solution = exact.solve(mdp)
+    best = exact.action_values(mdp, solution.V).max(axis=1)
+    np.testing.assert_allclose(best, solution.V, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(exact.evaluate(mdp, solution.pi), solution.V, rtol=0, atol=1e-9)
+    assert solution.iterations < 10
+
+
 def test_undiscounted_values_that_are_not_finite_name_the_state():
     with pytest.raises(ValueError, match="'here'"):
         exact.solve(loop_or_leave(1, -1))

@@ -43,13 +43,21 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+@pytest.fixture(autouse=True)
+def _ctrl_c_is_heard():
+    """A job that a shell starts in the background inherits an order to ignore it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("engine", ["compiled", "python"])
 def test_ctrl_c_stops_within_a_second_and_leaves_a_usable_agent(engine, tmp_path):
     agent = ActorCritic("FrozenLake-v1", seed=0, engine=engine, tensorboard_log=tmp_path).learn(10)
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
-        agent.learn(10**13)
+        agent.learn(10**9 if engine == "compiled" else 10**7)  # half a minute or so
     assert time.monotonic() - began < 1.5
     assert read_log(agent.log_dir)["Q/tensor"].steps[-1] == agent.num_timesteps
     assert agent.learn(100).visits.sum() == agent.num_timesteps

@@ -23,7 +23,7 @@ from asyncrl import (
     plots,
     sweep,
 )
-from asyncrl.experiments import sweeping
+from asyncrl.experiments import workers
 
 WALK = "asyncrl/RandomWalk-v0"
 
@@ -106,12 +106,12 @@ def test_a_resume_redoes_nothing_and_another_experiment_is_refused(tmp_path, mon
     def study(env=WALK, **changes):
         return sweep(TD, env, {"theta_step": [0.1, 0.2, 0.3]}, 4, 200, output=tmp_path, **changes)
 
-    whole, redone, original = study(), [], sweeping.run_batch
+    whole, redone, original = study(), [], workers.run_batch
     (tmp_path / "runs-0000004.npz").unlink()
     with pytest.raises(ValueError, match="only 8 of 12"):
         SweepResult.load(tmp_path)
     monkeypatch.setattr(
-        sweeping, "run_batch", lambda plan, runs, quiet: redone.extend(runs) or original(plan, runs)
+        workers, "run_batch", lambda plan, runs, quiet: redone.extend(runs) or original(plan, runs)
     )
     pd.testing.assert_frame_equal(study().to_dataframe(), whole.to_dataframe())
     assert redone == [4, 5, 6, 7]
@@ -126,7 +126,7 @@ def test_a_resume_redoes_nothing_and_another_experiment_is_refused(tmp_path, mon
 
 
 def test_threads_and_processes_give_the_serial_results(monkeypatch):
-    monkeypatch.setattr(sweeping, "_PROCESS_START", 0)
+    monkeypatch.setattr(workers, "_PROCESS_START", 0)
     for n_steps in (1000, 10**5):
         serial, parallel = (
             sweep(TDC, "asyncrl/Collision-v0", {"lam": [0, 0.2]}, 4, n_steps, n_jobs=n)

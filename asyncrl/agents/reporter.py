@@ -33,6 +33,7 @@ class Reporter:
         self.updates_left = 0 if root else math.inf  # before `on_update` must be called
         self._gauges = Gauges(core)
         self._log: RunLog | None = None
+        self._latest: Callable[[], Point] = lambda: Point({}, {})
         self._n_closings = 0
 
     def claim_folder(self) -> Path | None:
@@ -102,7 +103,10 @@ class Reporter:
     def record(self, closing: bool = False) -> None:
         """Copy what is needed now; the slower part may run beside the learner."""
         if self.root:
-            self._open().add(self._core.num_timesteps, self._measure(closing))
+            now = self._core.num_timesteps
+            self._latest = self._gauges.read(now - self.last_step, closing)
+            self._open().add(now, self._latest)
+            self.last_step = now  # last, so that a point cut short by Ctrl-C is taken again
 
     def record_end_of_call(self) -> None:
         if self.root and self._is_behind:
@@ -120,8 +124,11 @@ class Reporter:
 
     def scalars(self) -> dict[str, float]:
         """The figures of this moment, for another logger."""
-        measure = self._measure(closing=False) if self._is_behind else self._latest
-        return measure().scalars | {"time/total_timesteps": self.last_step}
+        now = self._core.num_timesteps
+        if self._is_behind:
+            self._latest = self._gauges.read(now - self.last_step, closing=False)
+            self.last_step = now
+        return self._latest().scalars | {"time/total_timesteps": now}
 
     def add_scalars(self, step: int, scalars: dict[str, float]) -> None:
         if scalars and self.root:
@@ -130,12 +137,6 @@ class Reporter:
     @property
     def _is_behind(self) -> bool:
         return self._core.num_timesteps > self.last_step
-
-    def _measure(self, closing: bool) -> Callable[[], Point]:
-        now = self._core.num_timesteps
-        self._latest: Callable[[], Point] = self._gauges.read(now - self.last_step, closing)
-        self.last_step = now
-        return self._latest
 
     def _open(self) -> "RunLog":
         if self._log is None:

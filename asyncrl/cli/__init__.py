@@ -10,7 +10,8 @@ import gymnasium as gym
 
 import asyncrl
 from asyncrl.cli.answers import check, envs, evaluate, solve
-from asyncrl.cli.studies import plot, sweep
+from asyncrl.cli.plot import plot
+from asyncrl.cli.sweep import sweep
 from asyncrl.cli.train import train
 from asyncrl.exact import NotConvergedError
 

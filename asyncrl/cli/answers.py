@@ -47,9 +47,8 @@ def solve(
 
         tables.write(output, solution.to_dataframe())
     else:
-        output = archive.write(
-            output, "solution", {}, {"V": solution.V, "Q": solution.Q, "pi": solution.pi}
-        )
+        arrays = {"V": solution.V, "Q": solution.Q, "pi": solution.pi}
+        output = archive.write(output, "solution", {}, arrays)
     click.echo(f"{mdp}\nvalue at the start: {mdp.initial @ solution.V:.9g}")
     click.echo(f"error at most {solution.error_bound:.1e}, by {solution.method.replace('_', ' ')}")
     if output is not None:
@@ -69,14 +68,8 @@ def check(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AssumptionWarning)  # the report says it better
         if Path(learner).suffix:
-            given = {
-                k: recipes.interpret(k, v, problem, gamma)
-                for k, v in words.items()
-                if v is not None
-            }
-            agent = agents.load(
-                learner, problem, **given | ({} if gamma is None else {"gamma": gamma})
-            )
+            given = recipes.interpret_all(words | {"gamma": gamma}, problem, gamma)
+            agent = agents.load(learner, problem, **given)
         else:
             agent = recipes.make_agent(learner, problem, gamma, words, seed=0)
     report = diagnostics.check(agent, steps)
@@ -117,23 +110,13 @@ def evaluate(
         from asyncrl.cli.policy_table import widened
 
         target = widened(target, trajectory)
-    features = words["features"] and recipes.feature_map(
-        words["features"], problem and problem.observation_space
-    )
+    space = problem and problem.observation_space
+    features = words["features"] and recipes.feature_map(words["features"], space)
     start = words["start"] and recipes.literal(words["start"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", evaluation.CoverageWarning)  # the result says it
-        result = evaluation.evaluate(
-            trajectory,
-            target,
-            gamma,
-            features,
-            start,
-            confidence,
-            seed,
-            behavior_policy=behavior,
-            env=problem,
-        )
+        arguments = (trajectory, target, gamma, features, start, confidence, seed)
+        result = evaluation.evaluate(*arguments, behavior_policy=behavior, env=problem)
     click.echo(result)
     return 0 if result.is_supported else 1
 

@@ -19,6 +19,7 @@ from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
+_STEPS = ("critic", "actor", "theta", "w")
 _STEP_HELP = "A number, or a power law as INITIAL,EXPONENT[,OFFSET]."
 _FEATURE_HELP = "one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy"
 _POLICY_HELP = "'optimal', 'uniform', a checkpoint, a .npy table, or a .csv as `solve` writes."
@@ -50,10 +51,7 @@ env_options = options(
 )
 learner_options = options(
     click.option("--epsilon", type=float, help="The probability of a uniform action."),
-    *(
-        click.option(f"--{name}-step", help=_STEP_HELP)
-        for name in ("critic", "actor", "theta", "w")
-    ),
+    *(click.option(f"--{name}-step", help=_STEP_HELP) for name in _STEPS),
     click.option("--lam", type=float, help="The λ of eligibility traces."),
     click.option("--features", help=f"{_FEATURE_HELP}."),
     click.option(
@@ -116,6 +114,11 @@ def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
     return value
 
 
+def interpret_all(words: dict[str, Any], env: Any, gamma: float | None) -> dict[str, Any]:
+    """The arguments that were given, from their text."""
+    return {k: interpret(k, v, env, gamma) for k, v in words.items() if v is not None}
+
+
 def default_target(learner: type[Agent], env: Any) -> dict[str, str]:
     world = World(env)
     if not issubclass(learner, PredictionAgent) or world.problem:
@@ -130,9 +133,7 @@ def make_agent(
     given = default_target(learner, env) | {k: v for k, v in texts.items() if v is not None}
     if stray := sorted(given.keys() - learner.argument_names()):
         raise click.UsageError(f"{name} takes no {stray[0]}")
-    return learner(
-        env, gamma=gamma, **{k: interpret(k, v, env, gamma) for k, v in given.items()}, **more
-    )
+    return learner(env, gamma=gamma, **interpret_all(given, env, gamma), **more)
 
 
 def step(name: str, value: Any) -> Any:

@@ -61,9 +61,8 @@ def _make_agent(recipe: dict[str, Any], logdir: Path, folder: Path | None) -> Ag
     if "learner" not in words:
         raise click.UsageError(f"name a learner: one of {', '.join(LEARNERS)}")
     name, gamma, seed = words.pop("learner"), words.pop("gamma", None), words.pop("seed")
-    env = recipes.make_env(
-        words.pop("env", None), recipes.key_values(words.pop("env_args", ())), gamma
-    )
+    options = recipes.key_values(words.pop("env_args", ()))
+    env = recipes.make_env(words.pop("env", None), options, gamma)
     fresh = recipes.make_agent(name, env, gamma, words, seed=seed, tensorboard_log=logdir)
     if folder is None:
         return fresh
@@ -103,9 +102,8 @@ def _learn(agent: Agent, total: int, checkpoint: Path) -> int:
 def _find_run(resume: str, logdir: Path, given: dict[str, Any]) -> Path | None:
     if resume != _LATEST:
         return Path(resume).parent if Path(resume).is_file() else Path(resume)
-    runs = sorted(
-        logdir.glob(f"{given.get('learner', '*')}_*/{RECIPE}"), key=lambda p: p.stat().st_mtime
-    )
+    found = logdir.glob(f"{given.get('learner', '*')}_*/{RECIPE}")
+    runs = sorted(found, key=lambda path: path.stat().st_mtime)
     matching = [path for path in runs if not _conflicts(_load(path), given)]
     if not runs and "env" in given:
         click.echo(f"asyncrl: no run to resume in {logdir}, so starting one", err=True)
@@ -118,10 +116,8 @@ def _find_run(resume: str, logdir: Path, given: dict[str, Any]) -> Path | None:
 def _read_recipe(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
     recipe = _load(folder / RECIPE)
     if conflicts := _conflicts(recipe, given):
-        key = conflicts[0]
-        raise ValueError(
-            f"{folder} was started with {key} {recipe.get(key, 'unset')}, not {given[key]}"
-        )
+        key, stored = conflicts[0], recipe.get(conflicts[0], "unset")
+        raise ValueError(f"{folder} was started with {key} {stored}, not {given[key]}")
     if "env" not in given:
         recipes.refuse_imports(recipe.get("env"), folder / RECIPE)
     return recipe

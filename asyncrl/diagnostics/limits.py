@@ -1,7 +1,7 @@
 """The limits of the two-timescale agents, ready-made from the model, for use with `asyncrl.sa`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,9 +35,8 @@ def follow(agent: Agent, n_steps: int, n_records: int = 500) -> tuple[Path, Path
     """Train `agent`, and return the paths of its slow and fast iterates: π and Q, or θ and w."""
     if not isinstance(agent, ActorCritic) and len(getattr(agent, "step_names", ())) != 2:
         raise TypeError(f"{type(agent).__name__} is not a two-timescale learner")
-    marks = record_steps(
-        validation.count("n_steps", n_steps, 1), validation.count("n_records", n_records, 1)
-    )
+    n_steps = validation.count("n_steps", n_steps, low=1)
+    marks = record_steps(n_steps, validation.count("n_records", n_records, low=1))
     validation.fits_in_memory("the records (n_records)", 64 * len(marks) * agent.core.n_parameters)
     steps, snapshots, visits = [], [], []
     for mark in agent.num_timesteps + marks:
@@ -50,17 +49,15 @@ def follow(agent: Agent, n_steps: int, n_records: int = 500) -> tuple[Path, Path
         """`sharers` components tick together, and one such group at a time."""
         x = np.array([snapshot[name].ravel() for snapshot in snapshots])
         elapsed = agent.effective_steps[step_name].total(clocks)
-        each = (np.repeat(column, sharers, axis=1) for column in (clocks, elapsed))
-        return Path(np.array(steps), x, next(each), elapsed.sum(axis=1), next(each))
+        own_clocks, own_times = clocks.repeat(sharers, axis=1), elapsed.repeat(sharers, axis=1)
+        return Path(np.array(steps), x, own_clocks, elapsed.sum(axis=1), own_times)
 
     counts = np.array(visits)
     if isinstance(agent, ActorCritic):
         slow = path("pi", "actor_step", counts.sum(axis=2), counts.shape[2])
         return slow, path("Q", "critic_step", counts.reshape(len(counts), -1), 1)
-    size = agent.core.n_parameters
-    return path("theta", "theta_step", counts[:, None], size), path(
-        "w", "w_step", counts[:, None], size
-    )
+    clock, size = counts[:, None], agent.core.n_parameters
+    return path("theta", "theta_step", clock, size), path("w", "w_step", clock, size)
 
 
 def _best_response_dynamics(agent: ActorCritic) -> Limit:
@@ -68,7 +65,7 @@ def _best_response_dynamics(agent: ActorCritic) -> Limit:
     mdp, live = truth.mdp, truth.states[:, None]
     untouched = agent.Q  # what learning never reaches stays as it is
 
-    def values(pi: Any) -> np.ndarray:
+    def values(pi: np.ndarray) -> np.ndarray:
         return exact.evaluate(mdp, np.reshape(pi, mdp.R.shape).clip(0))
 
     def field(pi: np.ndarray) -> np.ndarray:
@@ -76,10 +73,10 @@ def _best_response_dynamics(agent: ActorCritic) -> Limit:
         return ((response - pi.reshape(mdp.R.shape)) * live).ravel()
 
     def equilibrium(pi: np.ndarray) -> np.ndarray:
-        return np.where(
-            live & mdp.action_mask, exact.action_values(mdp, values(pi)), untouched
-        ).ravel()
+        Q = exact.action_values(mdp, values(pi))
+        return np.where(live & mdp.action_mask, Q, untouched).ravel()
 
-    return Limit(
-        field, equilibrium, lambda pi: float((truth.solution.V - values(pi))[truth.states].sum())
-    )
+    def lyapunov(pi: np.ndarray) -> float:
+        return float((truth.solution.V - values(pi))[truth.states].sum())
+
+    return Limit(field, equilibrium, lyapunov)

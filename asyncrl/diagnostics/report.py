@@ -12,6 +12,7 @@ from asyncrl.exact import NotConvergedError
 from asyncrl.mdp import FiniteMDP
 
 USUAL_RUN = 10**7
+_CLOSINGS = {True: "Everything that can be checked holds.", False: "Convergence is not assured."}
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,8 @@ class Report:
         return {finding.name: finding for finding in self.findings}[name]
 
     def __str__(self) -> str:
-        closing = (
-            "Everything that can be checked holds." if self.ok else "Convergence is not assured."
-        )
-        return "\n".join(
-            filter(None, [self.title, *map(str, self.findings), closing, self.verdict])
-        )
+        lines = [self.title, *map(str, self.findings), _CLOSINGS[self.ok], self.verdict]
+        return "\n".join(filter(None, lines))
 
     __repr__ = __str__
 
@@ -74,9 +71,8 @@ def check(agent: Agent, total_timesteps: int | None = None) -> Report:
 def _control(agent: ControlAgent, mdp: FiniteMDP) -> list[Finding]:
     """With ε > 0, every policy that can occur has the graph of the uniform one."""
     limit = agent.core.time_limit
-    behavior = agent.action_probabilities(
-        agent.core.observations.elements(np.arange(mdp.n_states)), True
-    )
+    observations = agent.core.observations.elements(np.arange(mdp.n_states))
+    behavior = agent.action_probabilities(observations, exploring=True)
     findings = [assumptions.irreducibility(mdp, None, limit)]
     if not isinstance(agent, GreedyGQ):
         findings.append(assumptions.aperiodicity(mdp, None, limit))

@@ -93,9 +93,8 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
         if self.render_mode is None:
             return None
         if self.grid is not None:
-            return (self.grid.text if self.render_mode == "ansi" else self.grid.image)(
-                self._state()
-            )
+            draw = self.grid.text if self.render_mode == "ansi" else self.grid.image
+            return draw(self._state())
         if self.render_mode == "ansi":
             return f"state {self.mdp.state_labels[self._state()]!r}\n"
         strip = np.full((32, 512, 3), 235, np.uint8)  # the states in a row, the current one dark
@@ -117,14 +116,18 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
     @cached_property
     def _kernels(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
         sampler, seed = self.mdp.sampler, np.uint64(0)
-        return _start.bind(sampler, seed), _step.bind(
-            sampler, self.masks, self.mdp.terminal, 0, 0, seed
-        )
+        step = _step.bind(sampler, self.masks, self.mdp.terminal, 0, 0, seed)
+        return _start.bind(sampler, seed), step
 
 
 @inline
 def take_action(
-    model: Sampler, masks: Any, terminal: Any, state: int, action: int, seed: np.uint64
+    model: Sampler,
+    masks: np.ndarray,
+    terminal: np.ndarray,
+    state: int,
+    action: int,
+    seed: np.uint64,
 ) -> tuple[int, float, bool, np.uint64]:
     """`Sampler.step`, safe for an illegal action and for a state where the episode has ended."""
     if not 0 <= state < len(terminal):

@@ -12,6 +12,8 @@ from asyncrl.envs.finite import FiniteMDPEnv, take_action
 from asyncrl.jit import Kernel
 from asyncrl.mdp.sampler import Sampler
 
+Columns = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     """What `gym.make_vec` gives for our ids. Its arguments are FiniteMDPEnv's, and a few more."""
@@ -42,12 +44,11 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options={"reset_mask": mask}` resets only some copies."""
         chosen = (options or {}).get("reset_mask")
-        everyone = np.ones(self.num_envs, bool)
-        if chosen is not None and self._kernels is None:
+        if chosen is None:
+            chosen = np.ones(self.num_envs, bool)
+        elif self._kernels is None:
             raise gym.error.ResetNeeded("reset all the copies before resetting some")
-        chosen = (
-            everyone if chosen is None else validation.flags("reset_mask", chosen, everyone.shape)
-        )
+        chosen = validation.flags("reset_mask", chosen, (self.num_envs,))
         if np.ndim(seed):  # one generator serves all the copies
             seed = int(np.random.SeedSequence([part or 0 for part in seed]).generate_state(1)[0])
         super().reset(seed=seed)
@@ -98,7 +99,7 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         restart = _restart.bind(self.mdp.sampler, arguments[3], self._ended, np.uint64(0))
         self._kernels = _step.bind(*arguments[:-1], np.uint64(0)), restart
 
-    def _step_arguments(self, actions: np.ndarray, outcome: Any) -> tuple[Any, ...]:
+    def _step_arguments(self, actions: np.ndarray, outcome: Columns) -> tuple[Any, ...]:
         model = (self.mdp.sampler, self.single.masks, self.mdp.terminal)
         copies = (self._states, self._elapsed, self._ended)
         bits = self.np_random.bit_generator.random_raw()
@@ -118,12 +119,12 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 @Kernel
 def _step(
     model: Sampler,
-    masks: Any,
-    terminal: Any,
-    copies: Any,
+    masks: np.ndarray,
+    terminal: np.ndarray,
+    copies: Columns,
     time_limit: int,
-    actions: Any,
-    outcome: Any,
+    actions: np.ndarray,
+    outcome: Columns,
     seed: np.uint64,
 ) -> None:
     states, elapsed, ended = copies
@@ -141,7 +142,7 @@ def _step(
 
 
 @Kernel
-def _restart(model: Sampler, copies: Any, chosen: Any, seed: np.uint64) -> None:
+def _restart(model: Sampler, copies: Columns, chosen: np.ndarray, seed: np.uint64) -> None:
     states, elapsed, ended = copies
     for i in range(len(states)):
         if chosen[i]:

@@ -2,13 +2,13 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from asyncrl import validation
+from asyncrl.aliases import Element, Environment, Features, Policy
 from asyncrl.evaluation import bootstrap, fits
-from asyncrl.evaluation.sample import Sample
+from asyncrl.evaluation.weighted_log import WeightedLog
 from asyncrl.features import as_matrix
 from asyncrl.trajectory import Trajectory
 
@@ -48,22 +48,21 @@ class Evaluation:
             return f"no estimate: {lack}\n{size}"
         bounds = f"[{self.low:.6g}, {self.high:.6g}]"
         answer = f"value {self.estimate:.6g}, {100 * self.confidence:g}% interval {bounds}"
-        return f"{answer}\n{size}" + (
-            f"\nthe interval is widened, since {lack}" if self.gaps else ""
-        )
+        caveat = f"\nthe interval is widened, since {lack}" if self.gaps else ""
+        return f"{answer}\n{size}{caveat}"
 
 
 def evaluate(
     trajectory: Trajectory,
-    target_policy: Any,
+    target_policy: Policy,
     gamma: float,
-    features: Any = None,
-    start: Any = None,
+    features: Features = None,
+    start: Element = None,
     confidence: float = 0.95,
     seed: int | None = None,
     *,
-    behavior_policy: Any = None,
-    env: Any = None,
+    behavior_policy: Policy = None,
+    env: Environment = None,
 ) -> Evaluation:
     """The target's value at `start` by least-squares TD, with a bootstrap interval.
 
@@ -80,10 +79,8 @@ def evaluate(
     gamma = validation.number("gamma", gamma, 0, 1)
     confidence = validation.positive("confidence", confidence, high=0.999)
     if features is None and trajectory.obs.dtype.kind == "f":
-        raise ValueError(
-            "continuous observations need features: pass a function of the observation"
-        )
-    sample = Sample(trajectory, target_policy, behavior_policy, start, env)
+        raise ValueError("continuous observations need features: pass a function of them")
+    sample = WeightedLog(trajectory, target_policy, behavior_policy, start, env)
     if not sample.rho.any() or features is None:
         fit = fits.tabular(sample, gamma)
     else:
@@ -95,9 +92,8 @@ def evaluate(
     terms = fit.sensitivity * (trajectory.reward + ahead - values[sample.here])
     if sample.start_is_sampled:
         terms[trajectory.episode_start] += sample.start_weights * (values[sample.starts] - estimate)
-    below, above = bootstrap.interval(
-        terms, trajectory.stream_start, confidence, np.random.default_rng(seed)
-    )
+    random = np.random.default_rng(seed)
+    below, above = bootstrap.interval(terms, trajectory.stream_start, confidence, random)
     margin = fit.unsupported * _range_of_values(trajectory, values, gamma) if fit.gaps else 0.0
     answer = (estimate, estimate + below - margin, estimate + above + margin)
     result = Evaluation(
@@ -121,15 +117,12 @@ def _range_of_values(log: Trajectory, values: np.ndarray, gamma: float) -> float
     return float(spread / (1 - gamma) if gamma < 1 else spread + np.ptp(values))
 
 
-def _per_state(sample: Sample, fit: fits.Fit, features: Any) -> np.ndarray | None:
+def _per_state(sample: WeightedLog, fit: fits.Fit, features: Features) -> np.ndarray | None:
+    places = sample.places
     if sample.states is not None:
-        numbers, size = sample.states.indices(sample.places).ravel(), sample.states.size
-    elif (
-        sample.is_discrete
-        and sample.places.ndim == 1
-        and 0 <= sample.places[0] <= sample.places[-1] < 10**8
-    ):
-        numbers, size = sample.places, sample.places[-1] + 1
+        numbers, size = sample.states.indices(places).ravel(), sample.states.size
+    elif sample.is_discrete and places.ndim == 1 and 0 <= places[0] <= places[-1] < 10**8:
+        numbers, size = places, places[-1] + 1
     else:
         return None
     validation.fits_in_memory("a value per state", 8 * size)

@@ -1,11 +1,12 @@
 """Least-squares TD on a whole log, and what the log cannot tell."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from asyncrl.evaluation.sample import Sample
+from asyncrl.aliases import Matrix
+from asyncrl.evaluation.weighted_log import WeightedLog
 from asyncrl.exact import chains
 from asyncrl.exact.fixed_point import MAX_FEATURES, solve_moments
 from asyncrl.exact.linear import sum_of_powers
@@ -22,7 +23,7 @@ class Fit(NamedTuple):
     gaps: list[str]
 
 
-def tabular(sample: Sample, gamma: float) -> Fit:
+def tabular(sample: WeightedLog, gamma: float) -> Fit:
     """With one-hot features, LSTD solves the chain whose rows are the weighted frequencies."""
     log, size = sample.log, len(sample.places)
     totals = np.bincount(sample.here, sample.rho, size)
@@ -41,33 +42,26 @@ def tabular(sample: Sample, gamma: float) -> Fit:
     # A row pulls the fit toward itself, so its residual understates its noise.
     sensitivity = visits[sample.here] * weights / np.sqrt(np.maximum(1 - weights, 0.1))
     values = np.where(blind, np.nan, values)
-    return Fit(
-        values, None, sensitivity, min(exposure.sum(), 1.0), _name(sample, exposure, untried)
-    )
+    gaps = _name(sample, exposure, untried)
+    return Fit(values, None, sensitivity, min(exposure.sum(), 1.0), gaps)
 
 
-def linear(sample: Sample, Phi: Any, gamma: float) -> Fit:
-    if Phi.shape[1] > MAX_FEATURES:
-        raise ValueError(
-            f"least squares takes up to {MAX_FEATURES:,} features, not {Phi.shape[1]:,}"
-        )
+def linear(sample: WeightedLog, Phi: Matrix, gamma: float) -> Fit:
+    if (n_features := Phi.shape[1]) > MAX_FEATURES:
+        raise ValueError(f"least squares takes up to {MAX_FEATURES:,} features, not {n_features:,}")
     log, size = sample.log, len(sample.places)
     totals = np.bincount(sample.here, sample.rho, size)
-    weighted, moves = (
-        sparse.diags_array(totals) @ Phi,
-        _between(sample, sample.rho * ~log.terminated),
-    )
+    weighted = sparse.diags_array(totals) @ Phi
+    moves = _between(sample, sample.rho * ~log.terminated)
     A, C = dense(Phi.T @ (weighted - gamma * (moves @ Phi))), dense(Phi.T @ weighted)
-    point = solve_moments(
-        A, Phi.T @ np.bincount(sample.here, sample.rho * log.reward, size), C, totals
-    )
+    b = Phi.T @ np.bincount(sample.here, sample.rho * log.reward, size)
+    point = solve_moments(A, b, C, totals)
     W, start = point.whitening, np.bincount(sample.starts, sample.start_weights, size)
     leverage = Phi @ (W @ np.linalg.lstsq(W.T @ A.T @ W, W.T @ (Phi.T @ start))[0])
 
     # Features may generalise to a new state, but only within the span of those that were seen.
-    probe = np.random.default_rng(0).standard_normal(len(C)) / np.maximum(
-        dense(abs(Phi).max(axis=0)).ravel(), 1e-300
-    )
+    sizes = np.maximum(dense(abs(Phi).max(axis=0)).ravel(), 1e-300)
+    probe = np.random.default_rng(0).standard_normal(n_features) / sizes
     alien = np.abs(Phi @ (probe - W @ (W.T @ (C @ probe)))) > 1e-4
     share, horizon = np.bincount(sample.here, minlength=size) / len(log), _horizon(sample, gamma)
     exposure = alien * (start + horizon * moves.sum(axis=0) / len(log))
@@ -81,18 +75,18 @@ def linear(sample: Sample, Phi: Any, gamma: float) -> Fit:
     return Fit(values, point.theta, leverage[sample.here] * sample.rho, min(unsupported, 1.0), gaps)
 
 
-def _between(sample: Sample, weights: np.ndarray) -> Any:
+def _between(sample: WeightedLog, weights: np.ndarray) -> Matrix:
     used, size = weights > 0, len(sample.places)
     return sparse.csr_array((weights[used], (sample.here[used], sample.there[used])), (size, size))
 
 
-def _horizon(sample: Sample, gamma: float) -> float:
+def _horizon(sample: WeightedLog, gamma: float) -> float:
     """The target's discounted number of steps per episode, roughly."""
     ending = (sample.rho @ sample.log.terminated + 1) / (sample.rho.sum() + 1)
     return 1 / (1 - gamma * (1 - ending))
 
 
-def _untried(sample: Sample, only_if_excluded: bool = False) -> np.ndarray:
+def _untried(sample: WeightedLog, only_if_excluded: bool = False) -> np.ndarray:
     """The target's probabilities of the actions that a place never shows.
 
     With `only_if_excluded`, just where those that it does show have all of the behaviour's.
@@ -103,7 +97,7 @@ def _untried(sample: Sample, only_if_excluded: bool = False) -> np.ndarray:
     return untried * (shown.sum(axis=1, keepdims=True) > 1 - 1e-6) if only_if_excluded else untried
 
 
-def _name(sample: Sample, exposure: np.ndarray, untried: np.ndarray) -> list[str]:
+def _name(sample: WeightedLog, exposure: np.ndarray, untried: np.ndarray) -> list[str]:
     worst = np.argsort(-exposure)[:_NAMED_GAPS]
     return [
         f"action {untried[place].argmax()} in state {sample.places[place]}"

@@ -1,12 +1,14 @@
 """Running a policy in an environment, and keeping what happens."""
 
 import copy
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl import policies, spaces, validation
 from asyncrl.agents import given_policy
+from asyncrl.aliases import Element, Environment, Policy
 from asyncrl.jit import Records, aligned_zeros, compiled, rows
 from asyncrl.jit.lanes import padded
 from asyncrl.loops.kernels import NOWHERE, Run, Transition
@@ -16,12 +18,13 @@ from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
 from asyncrl.trajectory import Trajectory
 
+Chances = Callable[[Element], np.ndarray]
 _COLUMNS = {"obs": "i8", "action": "i8", "reward": "f8", "next_obs": "i8", "terminated": "?"}
 _ROW = np.dtype([*_COLUMNS.items(), ("first", "?")], align=True)
 _CHUNK = 2**22
 
 
-def record(env: Any, policy: Any, n_steps: int, seed: int | None = None) -> Trajectory:
+def record(env: Environment, policy: Policy, n_steps: int, seed: int | None = None) -> Trajectory:
     """`n_steps` of `policy` in one environment, with the probability of each action taken.
 
     `policy` is a table, a function, a Stable-Baselines3 model, an agent (which explores), or
@@ -33,14 +36,12 @@ def record(env: Any, policy: Any, n_steps: int, seed: int | None = None) -> Traj
     validation.fits_in_memory(f"a log of {n_steps:,} steps", 100 * n_steps)
     actions, random = spaces.Numbering(world.action_space, "action"), np.random.default_rng(seed)
     if world.mdp is None:
-        return _step_through(
-            world, _policy_function(world, policy, actions), actions, n_steps, random
-        )
+        chances_at = _policy_function(world, policy, actions)
+        return _step_through(world, chances_at, actions, n_steps, random)
     mdp, states = world.mdp, spaces.Numbering(world.observation_space, "obs")
     given = mdp.uniform_policy if policy is None else policy
-    table = given_policy.as_table(
-        "policy", given, states, actions, mdp.action_mask, mdp.terminal, True
-    )
+    setting = (states, actions, mdp.action_mask, mdp.terminal)
+    table = given_policy.as_table("policy", given, *setting, exploring=True)
     if world.obstacle:
         return _step_through(world, table.__getitem__, actions, n_steps, random)
     return _simulate(mdp, table, world.horizon(table), n_steps, random)
@@ -64,16 +65,14 @@ class _Recorder(NamedTuple):
 
 
 def _simulate(
-    mdp: FiniteMDP, table: Any, limit: int | None, n_steps: int, random: Any
+    mdp: FiniteMDP, table: np.ndarray, limit: int | None, n_steps: int, random: np.random.Generator
 ) -> Trajectory:
     layout = np.dtype([("cumulative", np.float64, padded(mdp.n_actions))], align=True)
-    recorder = _Recorder(
-        aligned_zeros((mdp.n_states,), layout), np.zeros(n_steps, _ROW), np.zeros(1, int)
-    )
-    recorder.policy["cumulative"] = 1
-    recorder.policy["cumulative"][:, : mdp.n_actions] = policies.cumulative(table)
-    run, log = Run.begin(1, random.integers(2**64, dtype=np.uint64)), recorder.log
-    simulator = Simulator(recorder, run, mdp, limit)
+    policy, log = aligned_zeros((mdp.n_states,), layout), np.zeros(n_steps, _ROW)
+    policy["cumulative"] = 1
+    policy["cumulative"][:, : mdp.n_actions] = policies.cumulative(table)
+    run = Run.begin(1, random.integers(2**64, dtype=np.uint64))
+    simulator = Simulator(_Recorder(policy, log, np.zeros(1, int)), run, mdp, limit)
     for done in range(0, n_steps, _CHUNK):
         simulator.advance(min(_CHUNK, n_steps - done))
     ended = np.append(log["first"][1:], run.streams["state"] == NOWHERE)
@@ -87,7 +86,7 @@ def _simulate(
     )
 
 
-def _policy_function(world: World, policy: Any, actions: spaces.Numbering) -> Any:
+def _policy_function(world: World, policy: Policy, actions: spaces.Numbering) -> Chances:
     if policy is None:
         return lambda obs: np.full(actions.size, 1 / actions.size)
     if given_policy.is_plain_function(policy):
@@ -95,14 +94,20 @@ def _policy_function(world: World, policy: Any, actions: spaces.Numbering) -> An
     if spaces.is_finite(world.observation_space):
         states = spaces.Numbering(world.observation_space, "obs")
         legal = np.ones((states.size, actions.size), bool)
-        table = given_policy.as_table("policy", policy, states, actions, legal, False, True)
+        table = given_policy.as_table(
+            "policy", policy, states, actions, legal, False, exploring=True
+        )
         return lambda obs: table[states.index(obs)]
     function = given_policy.as_function("policy", policy, actions, exploring=True)
     return lambda obs: function(np.asarray(obs)[None])[0]
 
 
 def _step_through(
-    world: World, chances_at: Any, actions: Any, n_steps: int, random: Any
+    world: World,
+    chances_at: Chances,
+    actions: spaces.Numbering,
+    n_steps: int,
+    random: np.random.Generator,
 ) -> Trajectory:
     env, elements, log, masks = world.env, actions.all_elements(), [], []
     obs, info = env.reset(seed=int(random.integers(2**31)))
@@ -114,17 +119,8 @@ def _step_through(
             chances = policies.restricted(chances, masks[-1])
         choice, before = int(policies.sample(chances, random)), copy.copy(obs)
         obs, reward, terminated, truncated, info = env.step(elements[choice])
-        log.append(
-            (
-                before,
-                elements[choice],
-                reward,
-                copy.copy(obs),
-                terminated,
-                truncated,
-                chances[choice],
-            )
-        )
+        move = (before, elements[choice], reward, copy.copy(obs))
+        log.append((*move, terminated, truncated, chances[choice]))
         if terminated or truncated:
             obs, info = env.reset()
     names = (*_COLUMNS, "truncated", "behavior_prob")

@@ -31,9 +31,8 @@ class Backups(contextlib.AbstractContextManager["Backups"]):
     def __init__(self, mdp: FiniteMDP, V: np.ndarray) -> None:
         matrix, n_states = mdp.continuation, mdp.n_states
         rewards = np.where(mdp.action_mask, mdp.R, -np.inf).ravel()
-        self._model = _Rows(
-            matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data, rewards
-        )
+        offsets, targets = matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32)
+        self._model = _Rows(offsets, targets, matrix.data, rewards)
         room = min(matrix.nnz, n_states * int(np.diff(matrix.indptr).max()))
         self._policy = _Rows(
             np.zeros(n_states + 1, np.uint32),
@@ -120,7 +119,13 @@ def _improve(
 
 @Kernel
 def _follow(
-    policy: _Rows, gamma: float, V: Any, out: Any, begin: int, end: int, backwards: bool
+    policy: _Rows,
+    gamma: float,
+    V: np.ndarray,
+    out: np.ndarray,
+    begin: int,
+    end: int,
+    backwards: bool,
 ) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for position in range(begin, end):

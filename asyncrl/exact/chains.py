@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from asyncrl import policies
+from asyncrl.aliases import Matrix, Policy
 from asyncrl.mdp import FiniteMDP
 
 
 class Chain(NamedTuple):
-    moves: Any  # S×S; a row falls short of 1 by the chance that the episode ends
+    moves: Matrix  # S×S; a row falls short of 1 by the chance that the episode ends
     rewards: np.ndarray
     can_end: np.ndarray  # true of terminal states too
 
@@ -24,14 +25,14 @@ def require_model(mdp: Any) -> None:
         raise TypeError(f"expected a FiniteMDP, not {type(mdp).__name__}: see FiniteMDP.from_env")
 
 
-def policy_table(mdp: FiniteMDP, policy: Any, name: str = "policy") -> np.ndarray:
+def policy_table(mdp: FiniteMDP, policy: Policy, name: str = "policy") -> np.ndarray:
     require_model(mdp)
     if policy is None:
         return mdp.uniform_policy
     return policies.as_table(name, policy, mdp.action_mask, mdp.terminal)
 
 
-def induce(mdp: FiniteMDP, policy: Any = None) -> Chain:
+def induce(mdp: FiniteMDP, policy: Policy = None) -> Chain:
     return of_table(mdp, policy_table(mdp, policy))
 
 
@@ -45,7 +46,7 @@ def of_table(mdp: FiniteMDP, table: np.ndarray) -> Chain:
     return Chain(moves, np.einsum("sa,sa->s", table, mdp.R), can_end)
 
 
-def reachable(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
+def reachable(mdp: FiniteMDP, policy: Policy = None) -> np.ndarray:
     """A mask of the non-terminal states that an episode can visit."""
     table = policy_table(mdp, policy)
     if mdp.initial[~mdp.terminal].all():
@@ -53,7 +54,7 @@ def reachable(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
     return reached_from(of_table(mdp, table).moves, mdp.initial > 0)
 
 
-def communicating_classes(mdp: FiniteMDP, policy: Any = None) -> list[np.ndarray]:
+def communicating_classes(mdp: FiniteMDP, policy: Policy = None) -> list[np.ndarray]:
     """The reachable states, split into sets that all lead to each other, restarts included."""
     states, labels = _class_labels(mdp, policy)
     order = np.argsort(labels, kind="stable")
@@ -61,12 +62,12 @@ def communicating_classes(mdp: FiniteMDP, policy: Any = None) -> list[np.ndarray
     return sorted(classes, key=lambda members: members[0])
 
 
-def is_irreducible(mdp: FiniteMDP, policy: Any = None) -> bool:
+def is_irreducible(mdp: FiniteMDP, policy: Policy = None) -> bool:
     _, labels = _class_labels(mdp, policy)
     return bool((labels == labels[0]).all())
 
 
-def period(mdp: FiniteMDP, policy: Any = None) -> int:
+def period(mdp: FiniteMDP, policy: Policy = None) -> int:
     """The greatest common divisor of the lengths of the reachable cycles; 1 is aperiodic."""
     graph = _with_restarts(induce(mdp, policy), mdp.initial).tocoo()
     hub = mdp.n_states
@@ -82,14 +83,13 @@ def period(mdp: FiniteMDP, policy: Any = None) -> int:
     return int(np.gcd.reduce((depth[sources] + lengths - depth[targets]).astype(np.int64))) // 2
 
 
-def reached_from(moves: Any, sources: np.ndarray) -> np.ndarray:
+def reached_from(moves: Matrix, sources: np.ndarray) -> np.ndarray:
     """A mask of the states on some path from the mask `sources`."""
     if sources.all():
         return sources.copy()
     [starts] = np.nonzero(sources)
-    return np.isfinite(
-        sparse.csgraph.dijkstra(moves, indices=starts, unweighted=True, min_only=True)
-    )
+    distances = sparse.csgraph.dijkstra(moves, indices=starts, unweighted=True, min_only=True)
+    return np.isfinite(distances)
 
 
 def closed_classes(chain: Chain) -> np.ndarray:
@@ -102,16 +102,14 @@ def closed_classes(chain: Chain) -> np.ndarray:
     return np.where(leaky[labels], -1, labels)
 
 
-def _class_labels(mdp: FiniteMDP, policy: Any) -> tuple[np.ndarray, np.ndarray]:
+def _class_labels(mdp: FiniteMDP, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
     chain = induce(mdp, policy)
     [states] = np.nonzero(reached_from(chain.moves, mdp.initial > 0))
     graph = _with_restarts(chain, mdp.initial) if chain.can_end.any() else chain.moves
     return states, sparse.csgraph.connected_components(graph, connection="strong")[1][states]
 
 
-def _with_restarts(chain: Chain, initial: np.ndarray) -> Any:
+def _with_restarts(chain: Chain, initial: np.ndarray) -> Matrix:
     """The graph with one more node, a hub from every ending to every start."""
     into, out_of = sparse.csr_array(chain.can_end[:, None] * 1.0), sparse.csr_array(initial[None])
-    return sparse.block_array(
-        [[chain.moves, into], [out_of, sparse.csr_array((1, 1))]], format="csr"
-    )
+    return sparse.block_array([[chain.moves, into], [out_of, None]], format="csr")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from asyncrl.aliases import Matrix
 from asyncrl.exact.chains import reachable
 from asyncrl.exact.fixed_point import FixedPoint
 from asyncrl.exact.solvers import solve
@@ -52,7 +53,12 @@ class PredictionErrors:
     """Root mean squares under the behaviour's distribution, for one θ or a stack of them."""
 
     def __init__(
-        self, mdp: FiniteMDP, features: Any, target: np.ndarray, point: FixedPoint, theta0: Any
+        self,
+        mdp: FiniteMDP,
+        features: Matrix,
+        target: np.ndarray,
+        point: FixedPoint,
+        theta0: np.ndarray,
     ) -> None:
         self.point, self._features = point, features
         self.true_values, self.limit = evaluate(mdp, target), features @ point.theta

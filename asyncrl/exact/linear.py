@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from asyncrl.aliases import Matrix
+
 EPSILON = float(np.finfo(np.float64).eps)
 _DENSE_UP_TO = 128
 _DIRECT_UP_TO = 600
 _KRYLOV_STEPS = 40
 
 
-def sum_of_powers(M: Any, b: np.ndarray) -> np.ndarray:
+def sum_of_powers(M: Matrix, b: np.ndarray) -> np.ndarray:
     """(I − M)⁻¹·b to rounding error; `b` may have columns.
 
     A chain that mixes fast fills its LU factors in, and suits a Krylov method. One that mixes
@@ -21,18 +23,21 @@ def sum_of_powers(M: Any, b: np.ndarray) -> np.ndarray:
     try:
         if size <= _DENSE_UP_TO:
             return np.linalg.solve(np.eye(size) - M.toarray(), b)
-        if size > _DIRECT_UP_TO:
-            system = sparse.linalg.LinearOperator(M.shape, lambda x: x - M @ x, dtype=np.float64)
-            columns = []
-            for column in b.reshape(size, -1).T:
-                if (solved := _iterate(system, column)) is None:
-                    break
-                columns.append(solved)
-            else:
-                return np.stack(columns, axis=-1).reshape(b.shape)
+        if size > _DIRECT_UP_TO and (solved := _by_krylov(M, b)) is not None:
+            return solved
         return sparse.linalg.splu((sparse.eye_array(size) - M).tocsc()).solve(b)
     except (np.linalg.LinAlgError, RuntimeError):
         raise ValueError("episodes end too rarely for floating point to tell their value") from None
+
+
+def _by_krylov(M: Matrix, b: np.ndarray) -> np.ndarray | None:
+    system = sparse.linalg.LinearOperator(M.shape, lambda x: x - M @ x, dtype=np.float64)
+    columns = []
+    for column in b.reshape(len(b), -1).T:
+        if (solved := _iterate(system, column)) is None:
+            return None
+        columns.append(solved)
+    return np.stack(columns, axis=-1).reshape(b.shape)
 
 
 def _iterate(system: Any, b: np.ndarray) -> np.ndarray | None:

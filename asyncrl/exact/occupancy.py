@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from asyncrl import validation
+from asyncrl.aliases import Matrix, Policy
 from asyncrl.exact import chains
 from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.jit import Kernel
@@ -15,7 +16,7 @@ _WORK_PER_CALL = 10**8  # keeps Ctrl-C quick
 
 
 def stationary_distribution(
-    mdp: FiniteMDP, policy: Any = None, max_episode_steps: int | None = None
+    mdp: FiniteMDP, policy: Policy = None, max_episode_steps: int | None = None
 ) -> np.ndarray:
     """The long-run share of steps in each state, restarting at every ending and time limit.
 
@@ -34,19 +35,18 @@ def stationary_distribution(
     if trapped.any():
         arrivals = (mdp.initial + visits @ chain.moves)[trapped]
         visits[:] = 0
-        visits[trapped] = _within_traps(
-            chain.moves[trapped][:, trapped], classes[trapped], arrivals
-        )
+        inside = chain.moves[trapped][:, trapped]
+        visits[trapped] = _within_traps(inside, classes[trapped], arrivals)
     return np.maximum(visits, 0) / np.maximum(visits, 0).sum()
 
 
-def episode_return(mdp: FiniteMDP, policy: Any, max_episode_steps: int) -> float:
+def episode_return(mdp: FiniteMDP, policy: Policy, max_episode_steps: int) -> float:
     """The expected undiscounted return of an episode that is cut off at the time limit."""
     chain = chains.induce(mdp, policy)
     return float(_visits_within(chain.moves, mdp.initial, max_episode_steps) @ chain.rewards)
 
 
-def _within_traps(moves: Any, classes: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+def _within_traps(moves: Matrix, classes: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
     """Count the visits between two returns to one state of each class."""
     # A much-visited state keeps the system well conditioned.
     popularity = _visits_within(moves, np.ones(len(classes)), 200)
@@ -57,7 +57,7 @@ def _within_traps(moves: Any, classes: np.ndarray, arrivals: np.ndarray) -> np.n
     return visits * np.bincount(classes, arrivals)[classes] / np.bincount(classes, visits)[classes]
 
 
-def _visits_within(moves: Any, start: np.ndarray, n_steps: int) -> np.ndarray:
+def _visits_within(moves: Matrix, start: np.ndarray, n_steps: int) -> np.ndarray:
     left = validation.count("max_episode_steps", n_steps, low=1)
     history, visits = np.zeros((3, len(start))), np.zeros(len(start))
     history[0] = start
@@ -69,7 +69,7 @@ def _visits_within(moves: Any, start: np.ndarray, n_steps: int) -> np.ndarray:
 
 
 @Kernel
-def _spread(graph: Any, history: Any, visits: Any, n_steps: int, left: int) -> int:
+def _spread(graph: Any, history: np.ndarray, visits: np.ndarray, n_steps: int, left: int) -> int:
     """Push the distribution `history[t % 3]` forward, and return the number of steps left."""
     offsets, targets, probabilities = graph
     for t in range(n_steps):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,9 @@ from asyncrl.exact.backups import Backups
 from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 METHODS = (
     "auto",
@@ -57,7 +60,7 @@ class Solution:
         """`V` by state label."""
         return dict(zip(self.mdp.state_labels, self.V.tolist(), strict=True))
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> "pd.DataFrame":
         import pandas as pd
 
         states, policy = list(self.mdp.state_labels), self.policy
@@ -121,11 +124,7 @@ class _Discounted:
                 shift, bound = self._extrapolate(low, high)
                 size = max(-backups.V.min(), backups.V.max()) + max(-low, high)
                 rounding = EPSILON * (2 * size * self.horizon + abs(shift))
-                if (
-                    bound + rounding <= self.goal
-                    or bound <= rounding
-                    or iteration == max_iterations
-                ):
+                if bound <= max(self.goal - rounding, rounding) or iteration == max_iterations:
                     break
                 if method == "modified_policy_iteration":
                     self._follow_roughly(backups, bound)

@@ -5,33 +5,43 @@ starts from a policy that always ends or stops, and changes an action only for a
 It can then meet an endless loop only if that loop pays.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from asyncrl.exact import chains
+from asyncrl.exact.backups import Backups
 from asyncrl.exact.linear import EPSILON, sum_of_powers
 from asyncrl.exact.values import action_values
 from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic
 
+_LOOKAHEAD_SWEEPS = 100  # cost about as much as one linear solve
+
+
+class _Evaluated(NamedTuple):
+    actions: np.ndarray
+    V: np.ndarray
+    duration: float  # the longest expected number of steps to the end
+
 
 def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, float, int]:
     """V, Q, the actions, the error bound, the part that rounding explains, and the iterations."""
     idling = _idling_actions(mdp)
     can_idle, states, stop = idling.sum(axis=1) > 0, np.arange(mdp.n_states), mdp.n_actions
-    actions, iteration = _way_out(mdp, can_idle), 0
-    while True:
-        iteration += 1
-        V, duration = _value_and_duration(mdp, actions)
-        Q = np.column_stack([action_values(mdp, V), np.where(can_idle, 0.0, -np.inf)])
+    stopping = np.where(can_idle, 0.0, -np.inf)
+    current = _evaluate(mdp, _way_out(mdp, can_idle))
+    for iteration in range(1, max_iterations + 1):
+        actions, V, duration = current
+        Q = np.column_stack([action_values(mdp, V), stopping])
         noise = 8 * EPSILON * max(np.abs(V).max(), np.abs(Q[states, actions]).max())
-        better = Q.max(axis=1) > Q[states, actions] + noise * min(duration, 1e6)
-        if not better.any() or iteration == max_iterations:
+        margin = noise * min(duration, 1e6)
+        improved = _improved(actions, Q, margin)
+        if (improved == actions).all() or iteration == max_iterations:
             break
-        actions = np.where(better, Q.argmax(axis=1), actions)
+        current = _leap(mdp, current, stopping, margin) or _evaluate(mdp, improved)
     bound = (np.abs(Q.max(axis=1) - V).max() + noise) * duration
     # Whatever follows a stop must idle too, or it might lead round a loop that pays and charges.
     idle_table = deterministic(idling.argmax(axis=1), stop) * can_idle[:, None]
@@ -41,8 +51,30 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, fl
     return V, Q[:, :stop], actions, bound, 2 * noise * duration * min(duration, 1e6), iteration
 
 
-def _value_and_duration(mdp: FiniteMDP, actions: np.ndarray) -> tuple[np.ndarray, float]:
-    """V, and the longest expected number of steps to the end."""
+def _improved(actions: np.ndarray, Q: np.ndarray, margin: float) -> np.ndarray:
+    better = Q.max(axis=1) > Q[np.arange(len(Q)), actions] + margin
+    return np.where(better, Q.argmax(axis=1), actions)
+
+
+def _leap(
+    mdp: FiniteMDP, old: _Evaluated, stopping: np.ndarray, margin: float
+) -> _Evaluated | None:
+    """The policy that many backups suggest, if it proves better. It saves most of the solves."""
+    with Backups(mdp, old.V.copy()) as backups:
+        for _ in range(_LOOKAHEAD_SWEEPS):
+            low, high = backups.improve(in_place=True)
+            if max(-low, high) <= margin:
+                break
+    actions = _improved(old.actions, np.column_stack([backups.Q, stopping]), margin)
+    try:
+        new = _evaluate(mdp, actions)
+    except ValueError:  # it never ends
+        return None
+    gain = new.V - old.V
+    return new if gain.min() >= -margin and gain.mean() > 0 and gain.max() > margin else None
+
+
+def _evaluate(mdp: FiniteMDP, actions: np.ndarray) -> _Evaluated:
     chain = chains.of_table(mdp, deterministic(actions, mdp.n_actions))
     if (endless := chains.closed_classes(chain) >= 0).any():
         state = int(np.argmax(np.where(endless, chain.rewards, -np.inf)))
@@ -51,7 +83,7 @@ def _value_and_duration(mdp: FiniteMDP, actions: np.ndarray) -> tuple[np.ndarray
             "gamma = 1 its value is infinite: use gamma < 1"
         )
     solved = sum_of_powers(chain.moves, np.column_stack([chain.rewards, np.ones(mdp.n_states)]))
-    return solved[:, 0].copy(), float(np.abs(solved[:, 1]).max())
+    return _Evaluated(actions, solved[:, 0].copy(), float(np.abs(solved[:, 1]).max()))
 
 
 def _way_out(mdp: FiniteMDP, can_idle: np.ndarray) -> np.ndarray:
@@ -84,7 +116,13 @@ def _idling_actions(mdp: FiniteMDP) -> np.ndarray:
 
 
 @Kernel
-def _prune(offsets: Any, pairs: Any, idling: Any, n_left: Any, stack: Any) -> None:
+def _prune(
+    offsets: np.ndarray,
+    pairs: np.ndarray,
+    idling: np.ndarray,
+    n_left: np.ndarray,
+    stack: np.ndarray,
+) -> None:
     """Strike out every action that may lead to a state with none left."""
     height = 0
     for state in range(len(n_left)):

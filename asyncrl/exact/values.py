@@ -1,11 +1,11 @@
 """The value of a given policy."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from asyncrl import validation
+from asyncrl.aliases import Policy
 from asyncrl.exact import chains
 from asyncrl.exact.linear import sum_of_powers
 from asyncrl.mdp import FiniteMDP
@@ -13,7 +13,7 @@ from asyncrl.mdp import FiniteMDP
 _DENSE_UP_TO = 2**16  # entries of P; below this, sparse bookkeeping costs more than it saves
 
 
-def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
+def evaluate(mdp: FiniteMDP, policy: Policy) -> np.ndarray:
     """V of a policy: an (S, A) table of probabilities, or one action per state.
 
     At γ = 1 a loop that never ends is worth 0 if it pays nothing, and is otherwise an error.
@@ -35,7 +35,7 @@ def evaluate(mdp: FiniteMDP, policy: Any) -> np.ndarray:
     return sum_of_powers(moves, chain.rewards)
 
 
-def action_values(mdp: FiniteMDP, V: Any) -> np.ndarray:
+def action_values(mdp: FiniteMDP, V: ArrayLike) -> np.ndarray:
     """Q = R + γ·P·V, with −inf for illegal actions."""
     chains.require_model(mdp)
     ahead = mdp.continuation @ validation.shaped("V", validation.floats("V", V), (mdp.n_states,))

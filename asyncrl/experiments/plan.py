@@ -1,24 +1,21 @@
-"""What a sweep consists of, and how one batch of its runs is carried out."""
+"""What a sweep consists of: learners × settings × seeds."""
 
-import contextlib
 import copy
 import itertools
-import warnings
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl import blas, validation
-from asyncrl.agents import Agent, DivergenceError, PredictionAgent
-from asyncrl.assumptions import AssumptionWarning
-from asyncrl.loops.kernels import recent_episodes
+from asyncrl import validation
+from asyncrl.agents import Agent
+from asyncrl.aliases import Environment
 from asyncrl.loops.world import World
 from asyncrl.schedules import PowerLaw
 
 MAX_RUNS = 10**6
 RETURN = "episode_return"
-_BLOW_UP = 1e6  # an error this many times the first counts as divergence, though still finite
 
 
 class Setting(NamedTuple):
@@ -36,7 +33,7 @@ class Batch(NamedTuple):
 
 
 class Plan(NamedTuple):
-    env: Any
+    env: Environment
     settings: list[Setting]
     seeds: list[int]
     steps: np.ndarray  # where the errors are measured
@@ -48,14 +45,6 @@ class Plan(NamedTuple):
     def make_agent(self, world: World, setting: int, seed: int) -> Agent:
         learner: Any = self.settings[setting].learner
         return learner(world, seed=seed, **self.settings[setting].arguments)
-
-
-@contextlib.contextmanager
-def without_assumption_warnings() -> Iterator[None]:
-    """Constant steps are what most sweeps are about."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AssumptionWarning)
-        yield
 
 
 def expand(learners: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:
@@ -83,14 +72,10 @@ def expand(learners: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:
 def _combinations(grid: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     for number, part in enumerate([grid] if isinstance(grid, Mapping) else grid):
         axes = [_labelled(name, values, number) for name, values in part.items()]
-        validation.count(
-            "the number of settings", np.prod([len(a) for a in axes], dtype=float), 0, MAX_RUNS
-        )
+        validation.count("the number of settings", math.prod(map(len, axes)), 0, MAX_RUNS)
         for choice in itertools.product(*axes):
-            labels, values = (
-                {name: pair[k] for name, pair in zip(part, choice, strict=True)} for k in (0, 1)
-            )
-            yield labels, values
+            labels = {name: label for name, (label, _) in zip(part, choice, strict=True)}
+            yield labels, {name: value for name, (_, value) in zip(part, choice, strict=True)}
 
 
 def _labelled(name: str, values: Any, part: int) -> list[tuple[Any, Any]]:
@@ -99,61 +84,13 @@ def _labelled(name: str, values: Any, part: int) -> list[tuple[Any, Any]]:
         return [(str(label), value) for label, value in values.items()]
     if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray):
         raise TypeError(f"the grid needs a list of values for {name!r}, not {values!r}")
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
     for number, value in enumerate(values):
         value = value.item() if isinstance(value, np.generic) else value
-        label = (
-            repr(value)
-            if isinstance(value, PowerLaw)
-            else f"#{part}.{number}"
-            if part
-            else f"#{number}"
-        )
-        pairs.append((value if isinstance(value, int | float | str | None) else label, value))
+        if isinstance(value, int | float | str | None):
+            pairs.append((value, value))
+        elif isinstance(value, PowerLaw):
+            pairs.append((repr(value), value))
+        else:
+            pairs.append((f"#{part}.{number}" if part else f"#{number}", value))
     return pairs
-
-
-def run_batch(plan: Plan, runs: np.ndarray, quiet: bool = True) -> Batch:
-    """Threads share the warning filters, so they leave `quiet` to their caller."""
-    world, earlier, outcomes = plan.make_world(), None, []
-    with blas.one_thread(), without_assumption_warnings() if quiet else contextlib.nullcontext():
-        for run in runs.tolist():
-            setting, position = divmod(run, len(plan.seeds))
-            agent = plan.make_agent(world, setting, plan.seeds[position])
-            if earlier is not None and _shares_truth(agent):
-                agent.core.truth = earlier.core.truth
-            outcomes.append(_measure(agent, plan.steps))
-            earlier, world = agent, world if agent.engine == "compiled" else plan.make_world()
-    curves = {name: np.array([curve[name] for _, curve in outcomes]) for name in outcomes[0][1]}
-    return Batch(runs, np.array([diverged for diverged, _ in outcomes]), curves)
-
-
-def _shares_truth(agent: Agent) -> bool:
-    """Whether the seeds of one setting have the same exact answer."""
-    problem = agent.core.world.problem
-    return agent.core.mdp is not None and not (problem and callable(problem.features))
-
-
-def _measure(agent: Agent, steps: np.ndarray) -> tuple[bool, dict[str, np.ndarray]]:
-    core, snapshots, returns = agent.core, [], []
-    first, has_truth = core.parameters(), core.mdp is not None
-    with contextlib.suppress(DivergenceError):
-        for step in steps.tolist():
-            agent.learn(max(0, step - agent.num_timesteps))
-            episodes = () if has_truth else recent_episodes(core.run.tally[0])[0]
-            returns.append(np.mean(episodes) if len(episodes) else np.nan)
-            snapshots.append(core.parameters() if has_truth else first)
-    diverged, missing = len(snapshots) < len(steps), len(steps) - len(snapshots)
-    if not has_truth:
-        return diverged, {RETURN: np.array(returns + [-np.inf] * missing)}
-    with np.errstate(all="ignore"):
-        errors = core.error_curves([first, *snapshots])
-    curves = {name: np.append(curve[1:], [np.inf] * missing) for name, curve in errors.items()}
-    size = errors[
-        "relative_distance" if isinstance(agent, PredictionAgent) else "start_value_error"
-    ]
-    if (blown := ~(size[1:] <= _BLOW_UP * max(size[0], 1))).any():
-        diverged = True
-        for curve in curves.values():
-            curve[blown.argmax() :] = np.inf
-    return diverged, curves

@@ -1,16 +1,21 @@
 """Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import exact, policies, sa, validation
+from asyncrl.aliases import Environment, Policy
 from asyncrl.envs.grid import MOVES
 from asyncrl.experiments.plan import RETURN
 from asyncrl.experiments.results import SweepResult
 from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
 from asyncrl.wrappers import layers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -22,6 +27,7 @@ _NAMES = {
     "w_step": "step size of w",
 }
 _MOST_ARROWS = 2500
+_SYMBOL_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold"}
 
 
 def learning_curves(
@@ -29,8 +35,8 @@ def learning_curves(
     metric: str | None = None,
     best_only: bool = True,
     by: str = "area",
-    ax: Any = None,
-) -> Any:
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Means over seeds with 95% bands, for each learner's best setting or for all settings."""
     ax, metric = _axes(ax), result.metric(metric)
     curves, n_steps = result.mean_curves(metric), len(result.steps)
@@ -48,8 +54,12 @@ def learning_curves(
 
 
 def sensitivity(
-    result: SweepResult, parameter: str, metric: str | None = None, by: str = "area", ax: Any = None
-) -> Any:
+    result: SweepResult,
+    parameter: str,
+    metric: str | None = None,
+    by: str = "area",
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Each learner's score against one numeric setting, with the others at their best."""
     metric = result.metric(metric)
     table = result.summary(metric, by).sort_values("mean", ascending=metric != RETURN)
@@ -75,23 +85,24 @@ def sensitivity(
     return ax
 
 
-def grid_policy(env: Any, policy: Any = None, values: Any = None, ax: Any = None) -> Any:
+def grid_policy(
+    env: Environment,
+    policy: Policy = None,
+    values: ArrayLike | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Arrows for `policy` over `values`, by default the optimal ones, on a grid or FrozenLake."""
     world = World(env)
     core = layers(world.env)[-1]
-    if getattr(core, "grid", None) is None and not (
-        hasattr(core, "nrow") and hasattr(core, "desc")
-    ):
+    is_lake = hasattr(core, "nrow") and hasattr(core, "desc")
+    if getattr(core, "grid", None) is None and not is_lake:
         raise ValueError(f"{world.name} is not a grid world or a FrozenLake")
-    cells = core.grid.cells if hasattr(core, "grid") else core.desc.astype(str)
+    cells = core.desc.astype(str) if is_lake else core.grid.cells
     mdp = FiniteMDP.from_env(world.env)
     policy = exact.solve(mdp).pi if policy is None else policy
     table = policies.as_table("policy", policy, mdp.action_mask, mdp.terminal)
-    values = (
-        exact.evaluate(mdp, table)
-        if values is None
-        else validation.finite("values", values, (mdp.n_states,))
-    )
+    values = exact.evaluate(mdp, table) if values is None else values
+    values = validation.finite("values", values, (mdp.n_states,))
     ax, (rows, columns) = _axes(ax), np.nonzero(cells != "#")
     picture = np.full(cells.shape, np.nan)
     picture[rows, columns] = np.where(mdp.terminal, np.nan, values)
@@ -109,13 +120,8 @@ def grid_policy(env: Any, policy: Any = None, values: Any = None, ax: Any = None
         )  # fmt: skip
     for row, column in np.argwhere(~np.isin(cells, list("#.F")))[:_MOST_ARROWS]:
         corner = 0.33 * (cells[row, column] == "S")
-        style = {
-            "ha": "center",
-            "va": "center",
-            "weight": "bold",
-            "color": "#D55E00" if corner else "black",
-        }
-        ax.text(column - corner, row - corner, _text(cells[row, column]), **style)
+        symbol, colour = _text(cells[row, column]), _COLOURS[1] if corner else "black"
+        ax.text(column - corner, row - corner, symbol, color=colour, **_SYMBOL_STYLE)
     ax.set(xlabel="column", ylabel="row")
     ax.locator_params(integer=True)
     return ax
@@ -127,14 +133,13 @@ def path_and_limit(
     step: int = 0,
     window: float | None = None,
     labels: Any = None,
-    ax: Any = None,
-) -> Any:
+    ax: "Axes | None" = None,
+) -> "Axes":
     """The components that move most, on the algorithm's time, beside the limit from `step` on."""
     left = path.times[-1] - path.times[np.searchsorted(path.steps, step, side="right") - 1]
     window = left if window is None else window
-    times, limit = sa.limit_from(
-        path, field, step, window, int(np.clip(20 * window, 2000, 200_000))
-    )
+    n_points = int(np.clip(20 * window, 2000, 200_000))
+    times, limit = sa.limit_from(path, field, step, window, n_points)
     ax, run = _axes(ax), path.at(times)
     moving = sorted(np.argsort(-np.ptp(limit, axis=0), kind="stable")[: len(_COLOURS) - 1])
     for component, colour in zip(moving, _COLOURS, strict=False):
@@ -145,7 +150,7 @@ def path_and_limit(
     return _finish(ax, None)
 
 
-def _axes(ax: Any) -> Any:
+def _axes(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -155,17 +160,14 @@ def _axes(ax: Any) -> Any:
 
 def _band(ax: Any, x: Any, rows: Any, number: int, label: str, **style: Any) -> None:
     colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)]
-    mean, low, high = (
-        rows[name].where(np.isfinite(rows[name])) for name in ("mean", "low", "high")
-    )
+    mean, low, high = (rows[k].where(np.isfinite(rows[k])) for k in ("mean", "low", "high"))
     ax.plot(x, mean, color=colour, linestyle=dashes, label=_text(label), **style)
-    floor = low.where((low > 0) | (mean <= 0), mean / 10)  # a log axis has no room below 0
-    ax.fill_between(
-        x, floor if (mean.dropna() > 0).all() else low, high, color=colour, alpha=0.18, linewidth=0
-    )
+    if (mean.dropna() > 0).all():
+        low = low.where(low > 0, mean / 10)  # a log axis has no room below 0
+    ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
 
 
-def _finish(ax: Any, metric: str | None) -> Any:
+def _finish(ax: Any, metric: str | None) -> "Axes":
     from matplotlib.transforms import ScaledTranslation
 
     heights = np.concatenate([line.get_ydata() for line in ax.lines if line.get_label()[0] != "_"])

@@ -1,6 +1,6 @@
 """A sweep's learning curves, and the tables made from them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from asyncrl import validation
 from asyncrl.experiments import store
 from asyncrl.experiments.plan import RETURN, Batch
 from asyncrl.files import PathLike
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _HEADLINES = ("rmspbe", "policy_loss", RETURN)
 
@@ -33,9 +36,8 @@ class SweepResult:
                     self.curves[name] = np.full((*shape, len(self.steps)), np.nan)
                 self.curves[name][where] = curve
         if not done.all():
-            raise ValueError(
-                f"only {done.sum():,} of {done.size:,} runs are done: run the sweep again"
-            )
+            progress = f"only {done.sum():,} of {done.size:,} runs are done"
+            raise ValueError(f"{progress}: run the sweep again")
 
     @classmethod
     def load(cls, folder: PathLike) -> "SweepResult":
@@ -48,7 +50,7 @@ class SweepResult:
             raise ValueError(f"metric must be one of {', '.join(self.curves)}, not {name!r}")
         return name
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> "DataFrame":
         """One row per run and step."""
         n_seeds, n_steps = len(self.seeds), len(self.steps)
         return self._frame(
@@ -59,24 +61,23 @@ class SweepResult:
             diverged=np.repeat(self.diverged.ravel(), n_steps),
         )
 
-    def mean_curves(self, metric: str | None = None, confidence: float = 0.95) -> Any:
+    def mean_curves(self, metric: str | None = None, confidence: float = 0.95) -> "DataFrame":
         """One row per setting and step, with Student's interval for the mean over seeds."""
         columns = _interval(self.curves[self.metric(metric)], confidence)
-        steps = np.tile(self.steps, len(self.settings))
-        return self._frame(
-            len(self.steps), step=steps, **{k: v.ravel() for k, v in columns.items()}
-        )
+        flat = {name: column.ravel() for name, column in columns.items()}
+        return self._frame(len(self.steps), step=np.tile(self.steps, len(self.settings)), **flat)
 
-    def summary(self, metric: str | None = None, by: str = "area", confidence: float = 0.95) -> Any:
+    def summary(
+        self, metric: str | None = None, by: str = "area", confidence: float = 0.95
+    ) -> "DataFrame":
         """One row per setting, scored by the mean over the curve ("area") or its end ("final")."""
         columns = _interval(self._scores(self.metric(metric), by), confidence)
         return self._frame(1, **columns, diverged=self.diverged.sum(axis=1))
 
-    def best(self, metric: str | None = None, by: str = "area") -> Any:
+    def best(self, metric: str | None = None, by: str = "area") -> "DataFrame":
         """Each learner's best row of `summary`, the best first."""
-        ranked = self.summary(metric, by).sort_values(
-            "mean", ascending=self.metric(metric) != RETURN, kind="stable"
-        )
+        is_error = self.metric(metric) != RETURN
+        ranked = self.summary(metric, by).sort_values("mean", ascending=is_error, kind="stable")
         return ranked.drop_duplicates("learner")
 
     def to_tensorboard(self, folder: PathLike) -> None:
@@ -89,9 +90,8 @@ class SweepResult:
             file.write(int(self.steps[0]), summaries.hyperparameters(setting))
             means = {name: curve[number].mean(axis=0) for name, curve in self.curves.items()}
             for point, step in enumerate(self.steps.tolist()):
-                file.write(
-                    step, summaries.scalars({f"mean/{k}": v[point] for k, v in means.items()})
-                )
+                scalars = {f"mean/{name}": curve[point] for name, curve in means.items()}
+                file.write(step, summaries.scalars(scalars))
             scores = {f"area/{name}": self._scores(name, "area")[number].mean() for name in means}
             file.write(step, summaries.scalars(scores | {"diverged": self.diverged[number].mean()}))
 
@@ -109,13 +109,12 @@ class SweepResult:
         with np.errstate(invalid="ignore"):  # a return is unknown until an episode has ended
             return np.nansum(curve, axis=-1) / (~np.isnan(curve)).sum(axis=-1)
 
-    def _frame(self, rows_per_setting: int, **columns: Any) -> Any:
+    def _frame(self, rows_per_setting: int, **columns: Any) -> "DataFrame":
         import pandas as pd
 
         frame = pd.DataFrame(self.settings)
-        return (
-            frame.loc[frame.index.repeat(rows_per_setting)].reset_index(drop=True).assign(**columns)
-        )
+        repeated = frame.loc[frame.index.repeat(rows_per_setting)]
+        return repeated.reset_index(drop=True).assign(**columns)
 
 
 def _interval(values: np.ndarray, confidence: float) -> dict[str, np.ndarray]:

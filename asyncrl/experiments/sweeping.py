@@ -1,33 +1,25 @@
-"""Running a sweep: on threads, on processes, or on a Dask cluster."""
+"""`sweep`: check the plan, run what is left of it, and keep the results."""
 
 import contextlib
 import json
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.experiments import store
-from asyncrl.experiments.plan import (
-    MAX_RUNS,
-    Batch,
-    Plan,
-    expand,
-    run_batch,
-    without_assumption_warnings,
-)
+from asyncrl.aliases import Environment
+from asyncrl.experiments import store, workers
+from asyncrl.experiments.batches import without_assumption_warnings
+from asyncrl.experiments.digest import digest
+from asyncrl.experiments.plan import MAX_RUNS, Plan, expand
 from asyncrl.experiments.results import SweepResult
 from asyncrl.files import PathLike
-from asyncrl.jit.fingerprint import can_import
-
-# Rough costs in seconds, which only decide how the work is shared out.
-_COMPILED_STEP, _PYTHON_STEP, _RUN, _PROCESS_START, _BATCH = 3e-8, 1e-5, 1e-3, 1.5, 0.15
 
 
 def sweep(
     agent_class: Any,
-    env: Any,
+    env: Environment,
     grid: Any = None,
     seeds: int | Iterable[int] = 10,
     total_timesteps: int = 100_000,
@@ -55,9 +47,8 @@ def sweep(
     """
     steps = _measured_steps(points, validation.count("total_timesteps", total_timesteps, low=1))
     plan = Plan(env, expand(agent_class, grid, fixed), _seeds(seeds), steps)
-    n_runs = validation.count(
-        "the number of runs", len(plan.settings) * len(plan.seeds), 1, MAX_RUNS
-    )
+    n_runs = len(plan.settings) * len(plan.seeds)
+    validation.count("the number of runs", n_runs, 1, MAX_RUNS)
     validation.fits_in_memory("the learning curves", 80 * n_runs * len(steps))
     from tqdm.auto import tqdm
 
@@ -65,19 +56,7 @@ def sweep(
         description, is_compiled = _describe(plan, with_digests=output is not None)
         batches = store.claim(output, description) if output is not None else []
         left = np.setdiff1d(np.arange(n_runs), [run for batch in batches for run in batch.runs])
-        stepping = steps[-1] * (_COMPILED_STEP if is_compiled else _PYTHON_STEP)
-        jobs = _split(left, len(plan.seeds), int(_BATCH / (stepping + _RUN)))
-        if client is not None and not _can_be_sent(plan):
-            raise ValueError("a cluster's workers must import the learner: move it to a module")
-        if client is not None:
-            finished = _on_cluster(plan, jobs, client)
-        else:
-            # Compiled code frees the GIL. Other work pays for processes only if there is enough.
-            threads = (is_compiled and stepping > 2 * _RUN) or not _can_be_sent(plan)
-            is_brief = len(left) * (stepping + _RUN) < 2 * _PROCESS_START
-            finished = _on_this_machine(
-                plan, jobs, 1 if is_brief and not threads else n_jobs, threads
-            )
+        finished = workers.start(plan, left, is_compiled, n_jobs, client)
         hidden = None if progress_bar is None else not progress_bar
         bar = tqdm(total=n_runs, initial=n_runs - len(left), unit="run", disable=hidden)
         with bar, contextlib.closing(finished):
@@ -90,11 +69,6 @@ def sweep(
     if tensorboard_log is not None:
         result.to_tensorboard(tensorboard_log)
     return result
-
-
-def _can_be_sent(plan: Plan) -> bool:
-    """A rule from a script or a notebook is compiled code only in the process that defined it."""
-    return all(can_import(setting.learner) for setting in plan.settings)
 
 
 def _seeds(seeds: Any) -> list[int]:
@@ -119,7 +93,7 @@ def _describe(plan: Plan, with_digests: bool) -> tuple[dict[str, Any], bool]:
     world, digests, is_compiled = plan.make_world(), [], True
     for setting in range(len(plan.settings)):
         agent = plan.make_agent(world, setting, 0)
-        digests.append(store.digest(agent) if with_digests else "")
+        digests.append(digest(agent) if with_digests else "")
         is_compiled &= agent.learn(0).engine == "compiled"  # compiles once, for all the workers
     description = {
         "settings": [{"learner": s.learner.__name__, **s.labels} for s in plan.settings],
@@ -128,34 +102,3 @@ def _describe(plan: Plan, with_digests: bool) -> tuple[dict[str, Any], bool]:
         "models or arguments": digests,
     }
     return json.loads(json.dumps(description)), is_compiled
-
-
-def _split(runs: np.ndarray, n_seeds: int, size: int) -> list[np.ndarray]:
-    groups = np.split(runs, np.flatnonzero(np.diff(runs // n_seeds)) + 1)
-    return [job for g in groups if len(g) for job in np.array_split(g, -(-len(g) // max(size, 1)))]
-
-
-def _on_this_machine(
-    plan: Plan, jobs: list[np.ndarray], n_jobs: int, threads: bool
-) -> Generator[Batch, None, None]:
-    from joblib import Parallel, delayed
-
-    prefer = "threads" if threads else "processes"
-    workers = Parallel(n_jobs, prefer=prefer, return_as="generator_unordered", batch_size=1)
-    yield from workers(delayed(run_batch)(plan, job, quiet=not threads) for job in jobs)
-
-
-def _on_cluster(plan: Plan, jobs: list[np.ndarray], client: Any) -> Generator[Batch, None, None]:
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise ImportError("a cluster needs Dask: install asyncrl's `cluster` extra") from None
-    with Client(client) if isinstance(client, str) else contextlib.nullcontext(client) as cluster:
-        # A task, unlike scattered data, is recomputed if the worker that holds it dies.
-        shared = cluster.submit(lambda: plan, pure=False)
-        futures = [cluster.submit(run_batch, shared, job, pure=False) for job in jobs]
-        try:
-            for _, batch in as_completed(futures, with_results=True):
-                yield batch
-        finally:
-            cluster.cancel([shared, *futures])

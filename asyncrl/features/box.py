@@ -33,7 +33,7 @@ class BoxFeatures(abc.ABC):
         self._extent = np.where(extent > 0, extent, 1.0)
 
     def __call__(self, observation: ArrayLike) -> np.ndarray:
-        row = self.matrix([observation])
+        row = self.matrix(np.asarray(observation)[None])
         return (row.toarray() if sparse.issparse(row) else row)[0]
 
     @abc.abstractmethod

@@ -93,9 +93,7 @@ def _read_arrays(archive: zipfile.ZipFile, file_size: int) -> Arrays:
     if declared > file_size * _BEST_DEFLATE_RATIO:
         raise ValueError(f"it declares {declared:,} bytes, more than a file of its size can hold")
     validation.fits_in_memory("its arrays", declared)
-    return {
-        member.filename.removesuffix(".npy"): _read_array(archive, member) for member in members
-    }
+    return {each.filename.removesuffix(".npy"): _read_array(archive, each) for each in members}
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

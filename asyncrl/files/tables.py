@@ -152,9 +152,8 @@ class Table:
 
     def _distinct(self, name: str) -> tuple[np.ndarray, pd.Series]:
         codes, cells = pd.factorize(self.column(name).to_numpy(object), use_na_sentinel=False)
-        return codes, pd.Series(
-            [str(cell).strip() for cell in np.where(pd.isna(cells), "", cells)], dtype=object
-        )
+        texts = [str(cell).strip() for cell in np.where(pd.isna(cells), "", cells)]
+        return codes, pd.Series(texts, dtype=object)
 
     def _place(self, rows: np.ndarray) -> str:
         return f"{self._unit} {self.frame.index[int(np.argmax(rows))]}"

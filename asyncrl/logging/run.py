@@ -53,13 +53,16 @@ class RunLog:
             job.result()
 
     def _hand_over(self) -> None:
-        points, self._waiting, self._handed_over = self._waiting, [], time.monotonic()
+        self._handed_over = time.monotonic()
         if not self._is_deferring:
+            points, self._waiting = self._waiting, []
             for point in points:
                 self._write(*point)
             return
         self._worker = self._worker or ThreadPoolExecutor(1)
-        self._backlog.extend(self._worker.submit(self._write, *point) for point in points)
+        while self._waiting:  # dropped only once submitted, so that Ctrl-C loses none
+            self._backlog.append(self._worker.submit(self._write, *self._waiting[0]))
+            del self._waiting[0]
         while self._backlog and (self._backlog[0].done() or len(self._backlog) > _MAX_BACKLOG):
             self._backlog.popleft().result()
 

@@ -13,6 +13,7 @@ from asyncrl.mdp import FiniteMDP
 
 class Simulator(Driver):
     def __init__(self, learner: Learner, run: Run, mdp: FiniteMDP, time_limit: int | None) -> None:
+        self.width = len(run.streams)
         self._arguments = (learner, run, mdp.sampler, time_limit or kernels.NO_LIMIT)
         self._simulate = kernels.simulate.bind(*self._arguments, 0)
 

@@ -6,21 +6,21 @@ import numpy as np
 from scipy import sparse
 
 from asyncrl import validation
+from asyncrl.aliases import Matrix
 from asyncrl.mdp.transitions import Transitions, check_size
 
 
-def to_transitions(P: Any, R: Any) -> tuple[Transitions, tuple[int, int]]:
+def to_transitions(P: Matrix, R: Matrix) -> tuple[Transitions, tuple[int, int]]:
     """The successor lists and (S, A). The lists share no memory with the arguments."""
     matrix = _pair_matrix(P)
     n_states = matrix.shape[1]
     shape = (n_states, matrix.shape[0] // n_states)
-    unpaid = Transitions(
-        matrix.indptr, matrix.indices, matrix.data, matrix.data, np.zeros(matrix.nnz, bool)
-    )
+    never = np.zeros(matrix.nnz, bool)
+    unpaid = Transitions(matrix.indptr, matrix.indices, matrix.data, never, never)
     return unpaid._replace(rewards=_reward_per_outcome(R, unpaid, shape)), shape
 
 
-def _pair_matrix(P: Any) -> Any:
+def _pair_matrix(P: Matrix) -> Matrix:
     if not sparse.issparse(P):
         P = validation.floats("P", P)
         if P.ndim != 3 or P.shape[0] != P.shape[2] or P.size == 0:
@@ -33,7 +33,7 @@ def _pair_matrix(P: Any) -> Any:
     return sparse.csr_array(P, copy=True)
 
 
-def _reward_per_outcome(R: Any, transitions: Transitions, shape: tuple[int, int]) -> np.ndarray:
+def _reward_per_outcome(R: Matrix, transitions: Transitions, shape: tuple[int, int]) -> np.ndarray:
     n_states, n_actions = shape
     n_pairs = n_states * n_actions
     if sparse.issparse(R) and R.shape == (n_pairs, n_states):
@@ -51,7 +51,7 @@ def _reward_per_outcome(R: Any, transitions: Transitions, shape: tuple[int, int]
     return np.ravel(by_successor[transitions.spread(np.arange(n_pairs)), transitions.next_states])
 
 
-def from_mdptoolbox(P: Any, R: Any) -> dict[str, Any]:
+def from_mdptoolbox(P: Matrix, R: Matrix) -> dict[str, Any]:
     """P is one S×S matrix per action; R is (S,), (S, A) or one matrix per action."""
     pairs = _interleave("P", P)
     if sparse.issparse(R):
@@ -63,7 +63,7 @@ def from_mdptoolbox(P: Any, R: Any) -> dict[str, Any]:
     return {"P": pairs, "R": R, "action_mask": ~np.isneginf(R) if R.shape == shape else None}
 
 
-def _interleave(name: str, per_action: Any) -> Any:
+def _interleave(name: str, per_action: Any) -> Matrix:
     shapes = {np.shape(matrix) for matrix in per_action}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
         raise ValueError(f"{name} must be one S×S matrix per action, that is (A, S, S)")

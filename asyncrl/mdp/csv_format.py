@@ -58,12 +58,8 @@ def _arguments(table: tables.Table) -> dict[str, Any]:
     numbers, states = _number(np.concatenate([texts["state"], texts["next_state"][real]]))
     sources, targets = numbers[: len(table)], numbers[len(table) :]
     moves, actions = _number(texts["action"])
-    for labels, columns in ((states, ("state", "next_state")), (actions, ("action",))):
-        if twins := _case_twins(labels):
-            uses = np.any([texts[name] == twins[1] for name in columns], axis=0)
-            table.refuse(
-                uses, f"{twins[1]!r} and {twins[0]!r} differ only in case: spell them alike"
-            )
+    _check_spelling(table, states, ("state", "next_state"))
+    _check_spelling(table, actions, ("action",))
     shape = (len(states), len(actions))
     pairs = sources * shape[1] + moves
 
@@ -85,9 +81,9 @@ def _arguments(table: tables.Table) -> dict[str, Any]:
 
     if "terminated" in table:  # then only the file says what ends an episode
         described = np.bincount(sources, minlength=shape[0]) > 0
-        busy = np.zeros(len(table), bool)
-        busy[real] = ~described[targets] & (probabilities[real] > 0)
-        if (bad := busy & ~ended).any():
+        leads_nowhere, busy = np.zeros((2, len(table)), bool)
+        leads_nowhere[real] = ~described[targets] & (probabilities[real] > 0)
+        if (bad := leads_nowhere & ~ended).any():
             label = texts["next_state"][bad][0]
             table.refuse(bad, f"next_state {label!r} has no rows, yet terminated is false")
         busy[real] = (targets != sources[real]) | (rewards[real] != 0) | ~ended[real]
@@ -95,6 +91,12 @@ def _arguments(table: tables.Table) -> dict[str, Any]:
         if arguments.get("initial") is not None:
             arguments["terminal"] &= arguments["initial"] == 0
     return arguments
+
+
+def _check_spelling(table: tables.Table, labels: list[Any], columns: tuple[str, ...]) -> None:
+    if twins := _case_twins(labels):
+        uses = np.any([table.texts(name) == twins[1] for name in columns], axis=0)
+        table.refuse(uses, f"{twins[1]!r} and {twins[0]!r} differ only in case: spell them alike")
 
 
 def _check_probabilities(

@@ -25,16 +25,14 @@ def from_rows(
     columns = list(zip(*map(_complete, rows), strict=True))
     if not columns:
         raise ValueError("there are no transitions")
-    sources, moves, targets, probabilities, rewards, terminated = columns
+    sources, moves, targets, *outcomes = columns
     state_numbers = _number("state", states, sources + targets)
     action_numbers = _number("action", actions, moves)
     shape = (len(state_numbers), len(action_numbers))
     pairs = _look_up("state", state_numbers, sources) * shape[1]
     pairs += _look_up("action", action_numbers, moves)
     next_states = _look_up("state", state_numbers, targets)
-    transitions = Transitions.from_columns(
-        shape[0] * shape[1], pairs, next_states, probabilities, rewards, terminated
-    )
+    transitions = Transitions.from_columns(shape[0] * shape[1], pairs, next_states, *outcomes)
     ends = None if terminal is None else _look_up("terminal state", state_numbers, list(terminal))
     return {
         "P": transitions,

@@ -1,18 +1,21 @@
 """The model that environments, solvers and compiled learners share."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, fields
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from asyncrl import validation, wrappers
+from asyncrl import policies, validation, wrappers
+from asyncrl.aliases import Environment, Matrix
 from asyncrl.files import PathLike, archive, is_table
-from asyncrl.mdp import arrays, labelled, npz_format, sampler
+from asyncrl.mdp import arrays, assembly, labelled, npz_format, sampler
 from asyncrl.mdp.transitions import Transitions
 
 
@@ -46,55 +49,25 @@ class FiniteMDP:
 
     def __init__(
         self,
-        P: Any,
-        R: Any,
+        P: Matrix,
+        R: Matrix,
         gamma: float,
-        initial: Any = None,
-        terminal: Any = None,
-        action_mask: Any = None,
-        reward_std: Any = 0,
+        initial: ArrayLike | None = None,
+        terminal: ArrayLike | Set[int] | None = None,
+        action_mask: ArrayLike | None = None,
+        reward_std: ArrayLike = 0,
         *,
         state_labels: Iterable[Hashable] | None = None,
         action_labels: Iterable[Hashable] | None = None,
     ) -> None:
         gamma = validation.number("gamma", gamma, 0, 1)
-        listed = isinstance(P, Transitions)
-        lists, shape = (P, np.shape(action_mask)) if listed else arrays.to_transitions(P, R)
-        vars(self).update(
-            state_labels=_labels("state_labels", state_labels, shape[0]),
-            action_labels=_labels("action_labels", action_labels, shape[1]),
-        )
-        legal = np.ones(shape, bool) if action_mask is None else action_mask
-        legal = validation.flags("action_mask", legal, shape)
-        ends = _terminal_mask(terminal, shape[0])
-        if listed:
-            ends |= ~legal.any(axis=1)  # no row was listed for these
-        if (stuck := ~legal.any(axis=1) & ~ends).any():
-            label = self.state_labels[int(np.argmax(stuck))]
-            raise ValueError(f"state {label!r} has no legal action and is not terminal")
-
-        validation.shaped("the transition offsets", lists.offsets, (legal.size + 1,))
-        lists, live = lists.typed(shape[0]), legal & ~ends[:, None]
-        lists = lists.keep(lists.spread(live) & (lists.probabilities != 0))
-        lists = lists.normalised(live, self._name_pair)
-        if terminal is None and not (idle := _idle_states(lists, shape)).all():
-            ends = idle
-            lists = lists.keep(lists.spread(legal & ~ends[:, None]))
-        lists = lists._replace(terminated=lists.terminated | ends[lists.next_states])
-        self.__setstate__(
-            {
-                "transitions": lists.typed(shape[0]),
-                "gamma": gamma,
-                "initial": self._start_distribution(initial, ends),
-                "terminal": ends,
-                "action_mask": legal | ends[:, None],
-                "reward_std": _noise(reward_std, shape),
-            }
-        )
+        labels = state_labels, action_labels
+        parts = assembly.assemble(P, R, initial, terminal, action_mask, reward_std, *labels)
+        self.__setstate__(parts | {"gamma": gamma})
         self._check_discount()
 
     @classmethod
-    def from_env(cls, env: Any, gamma: float | None = None) -> "FiniteMDP":
+    def from_env(cls, env: Environment, gamma: float | None = None) -> "FiniteMDP":
         """The model of one of our environments, or of any with a toy-text `P` table.
 
         `gamma=None` means the model's own discount if it has one, else 0.99.
@@ -112,7 +85,7 @@ class FiniteMDP:
         return cls(**labelled.from_toy_text(core), gamma=0.99 if gamma is None else gamma)
 
     @classmethod
-    def from_mdptoolbox(cls, P: Any, R: Any, gamma: float, **options: Any) -> "FiniteMDP":
+    def from_mdptoolbox(cls, P: Matrix, R: Matrix, gamma: float, **options: Any) -> "FiniteMDP":
         """From pymdptoolbox's layout: one dense or sparse S×S matrix per action."""
         return cls(**arrays.from_mdptoolbox(P, R) | options, gamma=gamma)
 
@@ -138,9 +111,8 @@ class FiniteMDP:
         unlisted pair is illegal, and a state with no rows is terminal. `initial` is a label
         or a dict of probabilities.
         """
-        return cls(
-            **labelled.from_rows(transitions, initial, terminal, states, actions), gamma=gamma
-        )
+        arguments = labelled.from_rows(transitions, initial, terminal, states, actions)
+        return cls(**arguments, gamma=gamma)
 
     @classmethod
     def from_function(
@@ -194,7 +166,7 @@ class FiniteMDP:
     @property
     def uniform_policy(self) -> np.ndarray:
         """The table that picks evenly among the legal actions."""
-        return self.action_mask / self.action_mask.sum(axis=1, keepdims=True)
+        return policies.uniform(self.action_mask)
 
     @cached_property
     def R(self) -> np.ndarray:
@@ -204,14 +176,14 @@ class FiniteMDP:
         return validation.frozen(expected.reshape(self.action_mask.shape))
 
     @property
-    def P(self) -> Any:
+    def P(self) -> Matrix:
         """A sparse `(S*A, S)` copy of the probabilities. Terminal and illegal rows are empty."""
         matrix = self._matrix(self.transitions.probabilities).copy()
         matrix.sum_duplicates()
         return matrix
 
     @cached_property
-    def continuation(self) -> Any:
+    def continuation(self) -> Matrix:
         """Like `P`, with probability 0 on the transitions that end the episode. Read-only."""
         lists = self.transitions
         if not lists.terminated.any():
@@ -245,13 +217,9 @@ class FiniteMDP:
         for array in (self.initial, self.terminal, self.action_mask, self.reward_std):
             validation.frozen(array)
 
-    def _matrix(self, data: np.ndarray) -> Any:
+    def _matrix(self, data: np.ndarray) -> Matrix:
         parts = (data, self.transitions.next_states, self.transitions.offsets)
         return sparse.csr_array(parts, shape=(self.action_mask.size, self.n_states))
-
-    def _name_pair(self, pair: int) -> str:
-        state, action = divmod(pair, self.n_actions)
-        return f"state {self.state_labels[state]!r}, action {self.action_labels[action]!r}"
 
     def _check_discount(self) -> None:
         if self.gamma == 1 and not self.transitions.terminated.any():
@@ -261,60 +229,8 @@ class FiniteMDP:
                 "mark terminal states or use gamma < 1"
             )
 
-    def _start_distribution(self, initial: Any, ends: np.ndarray) -> np.ndarray:
-        if ends.all():
-            raise ValueError("every state is terminal, so no episode can start")
-        if initial is None:
-            return ~ends / np.count_nonzero(~ends)
-        if np.ndim(initial) == 0:
-            initial = np.arange(len(ends)) == validation.indices(
-                "initial state", initial, len(ends)
-            )
-        distribution = validation.distributions("initial", initial, ends.shape)
-        if (bad := ends & (distribution > 0)).any():
-            raise ValueError(
-                f"initial starts episodes in state {self.state_labels[int(np.argmax(bad))]!r}, "
-                "which is terminal: leave it out, or pass terminal=[] if it is not meant to be"
-            )
-        return distribution
 
-
-def _labels(name: str, labels: Iterable[Hashable] | None, size: int) -> Sequence[Hashable]:
-    if labels is None:
-        return range(size)
-    plain = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
-    if not len(plain) == len(set(plain)) == size:
-        raise ValueError(f"{name} must be {size} distinct labels")
-    return range(size) if all(type(x) is int and x == i for i, x in enumerate(plain)) else plain
-
-
-def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
-    listed = list(terminal) if isinstance(terminal, set | frozenset) else terminal
-    states = np.atleast_1d([] if listed is None else listed)
-    if states.dtype == bool:
-        return validation.shaped("a terminal mask", states, (n_states,)).copy()
-    mask = np.zeros(n_states, bool)
-    mask[validation.indices("terminal state", states, n_states)] = True
-    if len(states) == n_states > 2 and states.max() <= 1:
-        raise ValueError("terminal looks like a mask of 0 and 1: pass booleans, or state numbers")
-    return mask
-
-
-def _idle_states(lists: Transitions, shape: tuple[int, ...]) -> np.ndarray:
-    """The states whose actions all loop with reward 0."""
-    sources = np.repeat(np.arange(shape[0], dtype=np.int32), np.diff(lists.offsets[:: shape[1]]))
-    busy = lists.total((lists.next_states != sources) | (lists.rewards != 0))
-    return np.count_nonzero(busy.reshape(shape), axis=1) == 0
-
-
-def _noise(reward_std: Any, shape: tuple[int, ...]) -> np.ndarray:
-    deviations = validation.finite("reward_std", reward_std).copy()
-    if deviations.shape not in ((), shape[:1], shape) or (deviations < 0).any():
-        raise ValueError("reward_std must be a non-negative number, or have shape (S,) or (S, A)")
-    return np.broadcast_to(deviations[:, None] if deviations.ndim == 1 else deviations, shape)
-
-
-def _format_of(path: PathLike) -> Any:
+def _format_of(path: PathLike) -> ModuleType:
     if is_table(path):
         from asyncrl.mdp import csv_format  # pandas is slow to import
 

@@ -4,22 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import validation
 from asyncrl.sa.path import Path
 
 Field = Callable[[Any], Any]  # returns a vector, or the extreme points of a set as rows
+_MOST_POINTS = 10**7
+_MOST_EVALUATIONS = 200_000  # of the field, by the ODE solver
 
 
 def integrate(
-    field: Field, start: Any, duration: float, n_points: int = 2000, inclusion: bool = False
+    field: Field, start: ArrayLike, duration: float, n_points: int = 2000, inclusion: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Times from 0 to `duration`, and the solution of ẋ = field(x) at each.
 
     An `inclusion` may jump or be set-valued. It is followed by `n_points` Euler steps through
     the centre of the set, which slide along a discontinuity where an adaptive solver would stall.
     """
-    n_points = validation.count("n_points", n_points, 1, 10**7)
+    n_points = validation.count("n_points", n_points, 1, _MOST_POINTS)
     times = np.linspace(0, validation.positive("duration", duration), n_points + 1)
     point = validation.finite("start", start)
     velocity = _checked(field, point.ndim == 0)
@@ -32,7 +35,7 @@ def integrate(
             raise ValueError("the field is too rough for an ODE solver: pass inclusion=True")
         return velocity(x, time)
 
-    budget = iter(range(200_000))
+    budget = iter(range(_MOST_EVALUATIONS))
     span, first = (0, times[-1]), np.atleast_1d(point)
     solution = solve_ivp(derivative, span, first, "LSODA", times, rtol=1e-9, atol=1e-12)
     if not solution.success:
@@ -52,14 +55,9 @@ def limit_from(
     begin, left = path.times[record], path.times[-1] - path.times[record]
     if validation.positive("window", window) > left:
         raise ValueError(f"the path has only {left:.3g} of time left after step {step:,}")
-    end, n_points = (
-        min(begin + window, path.times[-1]),
-        validation.count("n_points", n_points, 1, 10**7),
-    )
-    times = np.linspace(begin, end, n_points + 1)
-    own = np.column_stack(
-        [np.interp(times, path.times, column) for column in path.component_times.T]
-    )
+    n_points = validation.count("n_points", n_points, 1, _MOST_POINTS)
+    times = np.linspace(begin, min(begin + window, path.times[-1]), n_points + 1)
+    own = np.column_stack([np.interp(times, path.times, each) for each in path.component_times.T])
     return times, _euler(_checked(field, path.is_scalar), path.x[record], np.diff(own, axis=0))
 
 

@@ -7,18 +7,14 @@ import numpy as np
 from numba.extending import is_jitted
 
 from asyncrl import assumptions, validation
-from asyncrl.sa import loop
+from asyncrl.sa import faults, loop
 from asyncrl.sa.path import Path, record_steps
+from asyncrl.sa.phases import SELECTIONS, Book, Plan
 from asyncrl.sa.scheme import Iterate, Markov
 from asyncrl.schedules import PowerLaw, as_schedule, tabulate
 
 _SAMPLED_STATES = 100_000
 _CHUNK_SECONDS = 0.1
-_SHAPES = {
-    "active": "distinct indices of components, or a mask of them all",
-    "move": "a state shaped like the first",
-    "control": "a number or a vector, always of one length",
-}
 
 
 def run(iterate: Iterate, n_steps: int, seed: int | None = None, n_records: int = 2000) -> Path:
@@ -54,11 +50,10 @@ def _run(iterates: tuple[Iterate, ...], n_steps: int, seed: Any, n_records: int)
     now, chunk, states = 0, 1000, (states[0], states[-1])
     while now < n_steps:
         began = time.perf_counter()
-        fault, now, states = advance(
-            (books[0], books[-1]), states, rng, marks, now, min(now + chunk, n_steps)
-        )
+        end = min(now + chunk, n_steps)
+        fault, now, states = advance((books[0], books[-1]), states, rng, marks, now, end)
         if fault:
-            raise _explain(fault, now, iterates)
+            raise faults.explain(fault, now, iterates)
         chunk = max(1000, int(chunk * min(30, _CHUNK_SECONDS / (time.perf_counter() - began))))
     return [
         _path(steps, book, (books[0] if shared else book).visited, plan.is_scalar)
@@ -75,22 +70,18 @@ def _start(value: Any, as_floats: bool = True) -> Any:
     return array.copy() if array.ndim else float(array)
 
 
-def _plan(iterate: Iterate) -> loop.Plan:
+def _plan(iterate: Iterate) -> Plan:
     if not isinstance(iterate, Iterate) or not isinstance(iterate.markov, Markov | None):
         raise TypeError("expected an sa.Iterate, whose markov is an sa.Markov or None")
-    if not (
-        iterate.select is None or callable(iterate.select) or iterate.select in loop.SELECTIONS
-    ):
-        raise ValueError(f"select must be a function or one of {loop.SELECTIONS}")
-    move, control = (
-        (iterate.markov.move, iterate.markov.control) if iterate.markov else (None, None)
-    )
+    if not (callable(iterate.select) or iterate.select in (None, *SELECTIONS)):
+        raise ValueError(f"select must be a function or one of {SELECTIONS}")
+    move, control = (getattr(iterate.markov, role, None) for role in ("move", "control"))
     optional = {"active": iterate.active, "bias": iterate.bias, "move": move, "control": control}
     for role, function in {"drift": iterate.drift, **optional}.items():
         if not callable(function) and (function is not None or role == "drift"):
             raise TypeError(f"{role} must be a function, not {function!r}")
     step: Any = iterate.step
-    return loop.Plan(
+    return Plan(
         is_scalar=np.ndim(iterate.start) == 0,
         drift=iterate.drift,
         step=step if _is_function(step) else None,
@@ -126,7 +117,7 @@ def _sample_steps(n_steps: int, rng: np.random.Generator) -> np.ndarray:
 
 def _book(
     iterate: Any, situation: Any, n_records: int, n_samples: int, is_compiled: bool, rng: Any
-) -> loop.Book:
+) -> Book:
     x, markov = np.array(iterate.start, np.float64, ndmin=1), iterate.markov
     validation.fits_in_memory(f"{n_records:,} records (n_records) of x", 24 * n_records * len(x))
     records = np.zeros((n_records, 3 * len(x) + 1))
@@ -135,7 +126,7 @@ def _book(
     n_control = np.size(markov.control(*situation, rng)) if markov and markov.control else 0
     law = as_schedule("step", 0.0 if _is_function(iterate.step) else iterate.step)
     deviation = 0.0 if callable(iterate.noise) else iterate.noise or 0.0
-    return loop.Book(
+    return Book(
         x=x,
         clocks=np.zeros(len(x), np.int64),
         component_times=np.zeros(len(x)),
@@ -150,30 +141,7 @@ def _book(
     )
 
 
-def _path(steps: np.ndarray, book: loop.Book, visited: np.ndarray, is_scalar: bool) -> Path:
+def _path(steps: np.ndarray, book: Book, visited: np.ndarray, is_scalar: bool) -> Path:
     x, clocks, component_times = np.split(book.records[:, :-1], 3, axis=1)
-    seen = visited if visited.size else None
-    return Path(
-        steps, x, clocks.astype(np.int64), book.records[:, -1], component_times, seen, is_scalar
-    )
-
-
-def _explain(fault: int, step: int, iterates: tuple[Iterate, ...]) -> Exception:
-    iterate, (position, problem) = iterates[fault // loop.SECOND], divmod(fault % loop.SECOND, 2)
-    role = loop.ROLES[position - 1]
-    owner = (
-        f"the {('slow', 'fast')[fault // loop.SECOND]} iterate"
-        if len(iterates) == 2
-        else "the iterate"
-    )
-    if role == "iterate":
-        return FloatingPointError(
-            f"{owner} overflowed at step {step:,}: it is unstable at this step size"
-        )
-    function = getattr(iterate.markov if role in ("move", "control") else iterate, role)
-    culprit = f"{owner}'s {role} function {getattr(function, '__name__', function)}"
-    if problem == loop.NOT_FINITE:
-        kind = "a negative or non-finite" if role == "step" else "a non-finite"
-        return ValueError(f"{culprit} returned {kind} value at step {step:,}")
-    expected = _SHAPES.get(role, f"{np.size(iterate.start)} numbers, or one per active component")
-    return ValueError(f"{culprit} returned the wrong shape at step {step:,}: expected {expected}")
+    times, seen = book.records[:, -1], visited if visited.size else None
+    return Path(steps, x, clocks.astype(np.int64), times, component_times, seen, is_scalar)

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import validation
+from asyncrl.aliases import Element
 from asyncrl.files import PathLike, archive, is_table
 from asyncrl.trajectory import sources
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING_PROBABILITIES = (
     "importance weights need the probability with which each action was chosen: pass "
@@ -40,22 +45,22 @@ class Trajectory:
 
     def __init__(
         self,
-        obs: Any,
-        action: Any,
-        reward: Any,
-        next_obs: Any,
-        terminated: Any,
-        truncated: Any = None,
-        behavior_prob: Any = None,
-        action_mask: Any = None,
-        next_action_mask: Any = None,
-        episode_start: Any = None,
+        obs: Element,
+        action: Element,
+        reward: ArrayLike,
+        next_obs: Element,
+        terminated: ArrayLike,
+        truncated: ArrayLike | None = None,
+        behavior_prob: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        next_action_mask: ArrayLike | None = None,
+        episode_start: ArrayLike | None = None,
     ) -> None:
         reward = validation.finite("reward", reward)
         if reward.ndim != 1:
             raise ValueError(f"reward must hold one number per row, not shape {reward.shape}")
         rows = reward.shape
-        columns = {
+        columns: dict[str, Any] = {
             "obs": _numbers("obs", obs, len(reward)),
             "action": _numbers("action", action, len(reward)),
             "reward": reward,
@@ -76,7 +81,7 @@ class Trajectory:
             vars(self)[name] = own
 
     @classmethod
-    def from_dataframe(cls, frame: Any) -> "Trajectory":
+    def from_dataframe(cls, frame: "pd.DataFrame") -> "Trajectory":
         """From columns named as the arguments; a vector spreads over `obs_0`, `obs_1`, …"""
         from asyncrl.trajectory import tabular  # pandas is slow to import
 
@@ -112,7 +117,7 @@ class Trajectory:
         else:
             archive.write(path, "trajectory", {}, self._columns())
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> "pd.DataFrame":
         from asyncrl.trajectory import tabular
 
         return tabular.to_dataframe(self._columns())

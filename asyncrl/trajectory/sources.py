@@ -40,9 +40,7 @@ def _minari_episode(episode: Any, probability_key: str) -> dict[str, Any]:
         "episode_start": np.arange(n_steps) == 0,
     }
     if probability_key in infos:
-        columns["behavior_prob"] = infos[probability_key][
-            -n_steps:
-        ]  # the first info is the reset's
+        columns["behavior_prob"] = infos[probability_key][-n_steps:]  # the first is the reset's
     return columns
 
 

@@ -34,9 +34,8 @@ def to_dataframe(columns: dict[str, np.ndarray]) -> pd.DataFrame:
         if column.ndim == 1:
             flat[name] = column
         else:
-            flat |= {
-                f"{name}_{i}": part for i, part in enumerate(column.reshape(len(column), -1).T)
-            }
+            parts = column.reshape(len(column), -1).T
+            flat |= {f"{name}_{i}": part for i, part in enumerate(parts)}
     return pd.DataFrame(flat)
 
 

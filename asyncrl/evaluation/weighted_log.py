@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from scipy import sparse
 
 from asyncrl import features as feature_maps
 from asyncrl import policies, spaces, validation
 from asyncrl.agents import given_policy
+from asyncrl.aliases import Element, Environment, Features, Matrix, Policy
 from asyncrl.integrations import sb3
 from asyncrl.loops.world import World
+from asyncrl.spaces import Numbering
 from asyncrl.trajectory import Trajectory
 from asyncrl.trajectory.log import MISSING_PROBABILITIES
 from asyncrl.trajectory.sources import flatten
@@ -18,10 +19,12 @@ from asyncrl.trajectory.sources import flatten
 _BLOCK = 2**16  # observations per call of a policy
 
 
-class Sample:
+class WeightedLog:
     """`places` are the observations that occur; `here`, `there` and `starts` index into them."""
 
-    def __init__(self, log: Trajectory, target: Any, behavior: Any, start: Any, env: Any) -> None:
+    def __init__(
+        self, log: Trajectory, target: Policy, behavior: Policy, start: Element, env: Environment
+    ) -> None:
         self.log, self.is_discrete = log, log.obs.dtype.kind == "i"
         self.states, self.actions = _numberings(log, target, env)
         first, self.start_weights = self._read_start(start)
@@ -31,9 +34,8 @@ class Sample:
         validation.indices("action", self.action, self.target.shape[1])
         if behavior is not None:
             table = self._table("behavior_policy", behavior, exploring=True)
-            self.chances = table[
-                self.here, validation.indices("action", self.action, table.shape[1])
-            ]
+            validation.indices("action", self.action, table.shape[1])
+            self.chances = table[self.here, self.action]
             if not self.chances.all():
                 row = int(np.argmin(self.chances))
                 raise ValueError(f"behavior_policy never takes the action logged in row {row}")
@@ -43,17 +45,17 @@ class Sample:
             raise ValueError(MISSING_PROBABILITIES)
         self.rho = self.target[self.here, self.action] / self.chances
 
-    def feature_rows(self, features: Any) -> Any:
+    def feature_rows(self, features: Features) -> Matrix:
         if callable(features):
             return feature_maps.evaluate(features, self._as_observations(self.places))
         n_rows = features.shape[0] if sparse.issparse(features) else len(features)
         if self.states is None and self.places.ndim == 1 and self.is_discrete:
-            self.states = spaces.Numbering(Discrete(n_rows), "obs")
+            self.states = Numbering.up_to(n_rows, "obs")
         if self.states is None:
             raise ValueError("a feature matrix needs numbered states: pass a function, or env")
         return feature_maps.as_matrix(features, self.states.size)[self.states.indices(self.places)]
 
-    def _read_start(self, start: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _read_start(self, start: Element) -> tuple[np.ndarray, np.ndarray]:
         log = self.log
         self.start_is_sampled = start is None
         if start is None:
@@ -61,9 +63,8 @@ class Sample:
                 raise ValueError("the log holds no episode start: pass start")
             first = log.obs[log.episode_start]
             return first, np.full(len(first), 1 / len(first))
-        given = validation.finite(
-            "start", flatten(start) if isinstance(start, tuple | dict) else start
-        )
+        start = flatten(start) if isinstance(start, tuple | dict) else start
+        given = validation.finite("start", start)
         if self.states and given.shape == (self.states.size,) != log.obs.shape[1:]:
             weights = validation.distributions("start", given, given.shape)
             chosen = self.states.elements(np.flatnonzero(weights))
@@ -90,7 +91,7 @@ class Sample:
         self.here = np.roll(self.there, 1)
         self.here[fresh] = numbers[n : n + len(fresh)]
 
-    def _table(self, name: str, policy: Any, exploring: bool) -> np.ndarray:
+    def _table(self, name: str, policy: Policy, exploring: bool) -> np.ndarray:
         """A row per place, which is 0 where no action was ever taken."""
         acted = np.bincount(self.here, minlength=len(self.places)) > 0
         if given_policy.is_plain_function(policy):
@@ -110,11 +111,11 @@ class Sample:
         table[acted] = rows
         return table
 
-    def _call(self, name: str, policy: Any, observations: Any) -> np.ndarray:
+    def _call(self, name: str, policy: Policy, observations: Any) -> np.ndarray:
         answers, actions = [np.array(policy(obs)) for obs in observations], self.actions
         if actions is None:  # as many as the log and the policy between them show
             named = int(max(np.max(answers), self.action.max())) + 1 if not answers[0].ndim else 0
-            actions = spaces.Numbering(Discrete(named or answers[0].size), "action")
+            actions = Numbering.up_to(named or answers[0].size, "action")
         return policies.tabulate(name, lambda answer: answer, answers, actions)
 
     def _as_observations(self, places: np.ndarray) -> Any:
@@ -125,36 +126,26 @@ class Sample:
         return [tuple(place) for place in places.tolist()] if places.ndim == 2 else places
 
 
-def _numberings(log: Trajectory, target: Any, env: Any) -> tuple[Any, Any]:
-    """From `env`, else from the target; a function tells nothing of the spaces."""
-    if env is not None:
-        owner = World(env)
-    elif hasattr(target, "action_probabilities") or sb3.is_policy(target):
-        owner = target
-    elif callable(target):
-        if log.action.ndim > 1:
-            raise ValueError(
-                "these actions have several parts: pass env, which says how to number them"
-            )
-        return None, None
-    else:
-        table = validation.floats("target_policy", target)
-        if (
-            table.ndim not in (1, 2)
-            or not table.size
-            or log.obs.size != len(log)
-            or log.obs.dtype.kind != "i"
-        ):
-            raise ValueError(
-                "a table as target_policy needs a row per state, and states that are numbers: "
-                "pass env, which says how to number them, or a function"
-            )
-        n_actions = (
-            table.shape[1] if table.ndim == 2 else int(max(table.max(), log.action.max())) + 1
+def _numberings(log: Trajectory, target: Policy, env: Environment) -> tuple[Any, Any]:
+    """Of states and actions, or None: from `env`, else from the target unless it is a function."""
+    if env is not None or hasattr(target, "action_probabilities") or sb3.is_policy(target):
+        owner = target if env is None else World(env)
+        space = owner.observation_space
+        states = Numbering(space, "obs") if spaces.is_finite(space) else None
+        return states, Numbering(owner.action_space, "action")
+    if not callable(target):
+        return _numberings_of_table(log, validation.floats("target_policy", target))
+    if log.action.ndim > 1:
+        raise ValueError("these actions have several parts: pass env, which numbers them")
+    return None, None
+
+
+def _numberings_of_table(log: Trajectory, table: np.ndarray) -> tuple[Numbering, Numbering]:
+    states_are_numbers = log.obs.size == len(log) and log.obs.dtype.kind == "i"
+    if table.ndim not in (1, 2) or not table.size or not states_are_numbers:
+        raise ValueError(
+            "a table as target_policy needs a row per state, and states that are numbers: "
+            "pass env, which says how to number them, or a function"
         )
-        return spaces.Numbering(Discrete(len(table)), "obs"), spaces.Numbering(
-            Discrete(n_actions), "action"
-        )
-    space = owner.observation_space
-    states = spaces.Numbering(space, "obs") if spaces.is_finite(space) else None
-    return states, spaces.Numbering(owner.action_space, "action")
+    n_actions = table.shape[1] if table.ndim == 2 else int(max(table.max(), log.action.max())) + 1
+    return Numbering.up_to(len(table), "obs"), Numbering.up_to(n_actions, "action")

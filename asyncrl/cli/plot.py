@@ -1,0 +1,92 @@
+"""`asyncrl plot`: figures of sweeps, grid worlds and paths."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from asyncrl import agents, diagnostics, exact
+from asyncrl.cli import recipes
+from asyncrl.experiments import SweepResult, plots
+from asyncrl.files import replace_atomically
+from asyncrl.mdp import FiniteMDP
+
+
+@click.group()
+def plot() -> None:
+    """Draw a figure into a .png, .pdf or .svg."""
+
+
+_output = click.option("--output", "--out", "-o", required=True, type=click.Path(path_type=Path))
+_sweep_options = recipes.options(
+    click.argument("folder", type=click.Path(path_type=Path)),
+    click.option("--metric"),
+    click.option("--by", default="area", type=click.Choice(["area", "final"])),
+    _output,
+)
+
+
+@plot.command()
+@_sweep_options
+@click.option("--all", "every", is_flag=True, help="Every setting, not only each learner's best.")
+def curves(folder: Path, metric: Any, by: str, output: Path, every: bool) -> None:
+    """Learning curves of the sweep in FOLDER."""
+    _save(output, plots.learning_curves, SweepResult.load(folder), metric, not every, by)
+
+
+@plot.command()
+@_sweep_options
+@click.option("--parameter", default="theta_step")
+def sensitivity(folder: Path, metric: Any, by: str, output: Path, parameter: str) -> None:
+    """The score against one setting, from the sweep in FOLDER."""
+    _save(output, plots.sensitivity, SweepResult.load(folder), parameter, metric, by)
+
+
+@plot.command()
+@recipes.env_options
+@click.option("--checkpoint", help="Draw this agent's policy and values, not the optimal ones.")
+@_output
+def grid(env: Any, env_args: Any, gamma: Any, checkpoint: str | None, output: Path) -> None:
+    """A grid world's policy over its values."""
+    problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
+    if checkpoint:
+        agent = agents.load(checkpoint, problem)
+        table, values = agent.core.policy(agent.core.parameters()), agent.value
+    else:
+        solution = exact.solve(FiniteMDP.from_env(problem, gamma))
+        table, values = solution.pi, solution.V
+    _save(output, plots.grid_policy, problem, table, values)
+
+
+@plot.command()
+@click.argument("learner")
+@recipes.env_options
+@click.option("--steps", default=10**5, type=recipes.Count())
+@click.option("--from-step", default=0, type=recipes.Count(), help="Where the limit starts.")
+@click.option("--window", type=float, help="How long to follow it, as a sum of step sizes.")
+@click.option("--seed", default=0)
+@recipes.learner_options
+@_output
+def path(
+    learner: str, env: Any, env_args: Any, gamma: Any, steps: int, from_step: int, window: Any,
+    seed: int, output: Path, **words: Any,
+) -> None:  # fmt: skip
+    """Train LEARNER, and draw its slow iterate beside the limit ODE."""
+    problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
+    agent = recipes.make_agent(learner, problem, gamma, words, seed=seed)
+    field, (slow, _) = diagnostics.limit(agent).field, diagnostics.follow(agent, steps, 2000)
+    mdp = agent.core.truth.mdp if isinstance(agent, agents.ActorCritic) else None
+    labels = [f"θ[{i}]" for i in range(slow.x.shape[1])]
+    if mdp is not None:
+        labels = [f"π({a} | {s})" for s in mdp.state_labels for a in mdp.action_labels]
+    _save(output, plots.path_and_limit, slow, field, from_step, window, labels)
+
+
+def _save(output: Path, draw: Any, *arguments: Any) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 4), dpi=200, layout="constrained")
+    draw(*arguments, ax=figure.subplots())
+    with replace_atomically(output) as file:
+        figure.savefig(file, format=output.suffix[1:].lower() or "png")
+    click.echo(f"wrote {output}")

@@ -1,0 +1,182 @@
+"""The phases of one iterate's step: propose a change, move the Markov state, commit, record.
+
+Each is built as a closure over the user's functions, and `jit` compiles it or leaves it as it is.
+Arguments are joined by adding tuples, since Numba cannot compile a star beside other arguments.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asyncrl.sa.faults import (
+    ACTIVE,
+    BIAS,
+    CONTROL,
+    DRIFT,
+    ITERATE,
+    MISSHAPEN,
+    MOVE,
+    NOISE,
+    NOT_FINITE,
+    STEP,
+)
+from asyncrl.sa.returned import components, entries
+from asyncrl.sa.scheme import Function
+from asyncrl.schedules import PowerLaw
+
+_SELECTIONS = {
+    "first": lambda points, rng: points[0],
+    "mean": lambda points, rng: points.sum(axis=0) / len(points),
+    "random": lambda points, rng: points[int(rng.random() * len(points))],
+}
+SELECTIONS = tuple(_SELECTIONS)
+
+
+class Plan(NamedTuple):
+    """The functions of one iterate. Equal plans share their compiled code."""
+
+    is_scalar: bool
+    drift: Function
+    step: Function | None  # None for a PowerLaw
+    active: Function | None
+    noise: Function | None
+    is_gaussian: bool
+    bias: Function | None
+    select: Function | str | None
+    move: Function | None
+    control: Function | None
+
+
+class Book(NamedTuple):
+    """The numbers of one iterate."""
+
+    x: np.ndarray
+    clocks: np.ndarray
+    component_times: np.ndarray
+    time: np.ndarray
+    where: np.ndarray  # this step's active components
+    change: np.ndarray  # and their directions
+    records: np.ndarray  # x, clocks, component times and time, side by side
+    visited: np.ndarray
+    n_state_entries: int
+    schedule: Any
+    deviation: float
+
+
+def proposer(plan: Plan, jit: Function) -> Function:
+    """`propose` fills `where` and `change`, and returns a fault and how many are active."""
+    field, is_gaussian, add = plan.drift, plan.is_gaussian, jit(_add)
+    has_active, has_noise, has_bias = (f is not None for f in (plan.active, plan.noise, plan.bias))
+    active, noise, bias = (f or jit(_absent) for f in (plan.active, plan.noise, plan.bias))
+    if plan.select is None:
+        drift = jit(lambda situation, rng: field(*situation))
+    else:
+        select = jit(_SELECTIONS[plan.select]) if isinstance(plan.select, str) else plan.select
+        drift = jit(lambda situation, rng: select(np.asarray(field(*situation)), rng))
+
+    def propose(book: Book, situation: Any, rng: Any, n: int) -> tuple[int, int]:
+        count = size = len(book.x)
+        if has_active:
+            chosen = components(active(*situation), size)
+            count = len(chosen)
+            if count > size:
+                return ACTIVE, 0
+            for k in range(count):
+                if not 0 <= chosen[k] < size:
+                    return ACTIVE, 0
+                book.where[k] = chosen[k]
+        for k in range(count):
+            book.change[k] = book.deviation * rng.standard_normal() if is_gaussian else 0.0
+        fault = add(book, count, entries(drift(situation, rng)), DRIFT)
+        if has_noise and not fault:
+            fault = add(book, count, entries(noise(*(situation + (rng,)))), NOISE)
+        if has_bias and not fault:
+            fault = add(book, count, entries(bias(n)), BIAS)
+        return fault, count
+
+    return jit(propose)
+
+
+def _absent(*arguments: Any) -> float:
+    return 0.0
+
+
+def _add(book: Book, count: int, values: Any, role: int) -> int:
+    is_whole, is_shared = len(values) == len(book.x), role == BIAS and len(values) == 1
+    if not (is_whole or is_shared or len(values) == count):
+        return role + MISSHAPEN
+    is_finite = True
+    for k in range(count):
+        value = float(values[0 if is_shared else book.where[k] if is_whole else k])
+        book.change[k] += value
+        is_finite &= math.isfinite(value)
+    return 0 if is_finite else role + NOT_FINITE
+
+
+def committer(plan: Plan, jit: Function, is_compiled: bool) -> Function:
+    """`commit` applies the proposed change, each component on its own clock."""
+    function: Any = plan.step
+    if function is not None:
+        step_size = jit(lambda schedule, n: float(function(n)))
+    elif is_compiled:
+        step_size = jit(lambda schedule, n: schedule.at(n))
+    else:
+        step_size = PowerLaw.__call__
+
+    def commit(book: Book, count: int) -> int:
+        largest, size, clock, fault = 0.0, 0.0, 0, 0
+        for k in range(count):
+            i = np.uint64(book.where[k])
+            book.clocks[i] += 1
+            if book.clocks[i] != clock:  # components that move together share the work
+                clock = book.clocks[i]
+                size = step_size(book.schedule, clock)
+                largest = max(largest, size)
+            book.x[i] += size * book.change[k]
+            book.component_times[i] += size
+            if not (size >= 0 and math.isfinite(book.x[i])):
+                fault = (ITERATE if 0 <= size < math.inf else STEP) + NOT_FINITE
+        book.time[0] += largest
+        return fault
+
+    return jit(commit)
+
+
+def mover(plan: Plan, jit: Function) -> Function:
+    """`advance` gives a fault and the next Markov state, in a tuple that is empty without one."""
+    move: Any = plan.move
+    control: Any = plan.control
+    if move is None:
+        return jit(lambda book, iterates, z, rng, row, moved: (0, z))
+    decide = jit((lambda now, rng: (control(*(now + (rng,))),)) if control else lambda now, rng: ())
+    unpack = jit((lambda u: entries(u[0])) if control else lambda u: (0.0,))
+    check = jit(_check)
+
+    def advance(book: Book, iterates: Any, z: Any, rng: Any, row: int, moved: Any) -> Any:
+        u, width = decide(iterates + z, rng), book.n_state_entries
+        fault = check(unpack(u), max(book.visited.shape[1] - width, 1), CONTROL)
+        if fault:
+            return fault, z
+        if row >= 0:
+            for k in range(book.visited.shape[1]):
+                book.visited[row, k] = entries(z[0])[k] if k < width else unpack(u)[k - width]
+        following = move(*(iterates + z + u + (rng,)))
+        return check(entries(following), width, MOVE), (following,)
+
+    return jit(advance)
+
+
+def _check(values: Any, length: int, role: int) -> int:
+    is_finite = True
+    for value in values:
+        is_finite &= math.isfinite(float(value))
+    return role + MISSHAPEN if len(values) != length else 0 if is_finite else role + NOT_FINITE
+
+
+def record(book: Book, row: int) -> None:
+    size = len(book.x)
+    for i in range(size):
+        book.records[row, i], book.records[row, size + i] = book.x[i], book.clocks[i]
+        book.records[row, 2 * size + i] = book.component_times[i]
+    book.records[row, -1] = book.time[0]
