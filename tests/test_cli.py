@@ -91,3 +91,32 @@ def test_a_failure_is_one_line(cli, line, cause):
     Path("importing.toml").write_text('learners = "td"\nenv = "this:Anything-v0"')
     status, out, err = cli(line)
     assert (status != 0, out, err.count("\n"), cause in err) == (True, "", 1, True)
+
+
+STUDY = 'learners = ["tdc"]\nenv = "asyncrl/Boyan-v0"\nseeds = 2\n'
+
+
+def test_a_study_as_people_type_it_gives_the_same_result(cli):
+    Path("clean.toml").write_text(f"{STUDY}steps = 300\n[grid]\ntheta_step = [0.1]\nlam = [0.5]")
+    Path("typed.toml").write_text(
+        f'{STUDY}Steps = "3e2"\n[Grid]\nTheta-Step = ["0.1"]\nLAM = "0.5"'
+    )
+    status, out, _ = cli("sweep clean.toml")
+    assert (status, out) == (0, cli("sweep typed.toml")[1])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fixed = 3", "fixed must be a table"),
+        ("grid = [1]", "grid must be a table"),
+        ("logdir = [1]", "logdir must be text"),
+        ('gamma = "0,9"', "gamma must be a number"),
+        ('learner = "td"', "gives learners twice"),
+        ('[fixed]\nclient = "x"', "client is not a learner's setting"),
+    ],
+)
+def test_a_faulty_study_is_refused_with_the_key(cli, line, message):
+    Path("study.toml").write_text(STUDY + line)
+    status, _, err = cli("sweep study.toml")
+    assert (status, message in err) == (1, True)

@@ -71,6 +71,10 @@ def literal(text: str) -> Any:
         return text
 
 
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def key_values(pairs: tuple[str, ...]) -> dict[str, Any]:
     if stray := [pair for pair in pairs if "=" not in pair]:
         raise click.UsageError(f"expected KEY=VALUE, not {stray[0]!r}")
@@ -107,6 +111,8 @@ def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
     """One of a learner's arguments, from its text."""
     if name.endswith("_step"):
         return step(name, value)
+    if name in ("epsilon", "lam", "beta", "gamma") and isinstance(value, str):
+        return literal(value)
     if name == "features" and isinstance(value, str):
         return feature_map(value, World(env).observation_space)
     if name.endswith("_policy") and isinstance(value, str):

@@ -1,35 +1,13 @@
 """`asyncrl sweep`: a study, from a TOML file or from flags."""
 
-import sys
+import inspect
 from pathlib import Path
 from typing import Any
 
 import click
 
 from asyncrl import experiments
-from asyncrl.cli import recipes
-from asyncrl.files import archive
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_TABLES = ("env_args", "fixed")
-_KEYS = (
-    "learners",
-    "env",
-    "gamma",
-    "seeds",
-    "steps",
-    "points",
-    "output",
-    "logdir",
-    "grid",
-    *_TABLES,
-)
-_OF_THE_SWEEP = {"client", "output", "tensorboard_log", "n_jobs"}
-_SYNONYMS = {"learner": "learners", "total_timesteps": "steps"}
+from asyncrl.cli import recipes, study_file
 
 
 @click.command()
@@ -53,20 +31,23 @@ _SYNONYMS = {"learner": "learners", "total_timesteps": "steps"}
 @click.option("--by", default="area", type=click.Choice(["area", "final"]))
 def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **flags: Any) -> None:
     """Run learners × settings × seeds, from a TOML FILE, from flags, or both; flags win."""
-    study = _merged(_read_study(file) if file else {}, flags)
+    study = _merged(study_file.read(file) if file else {}, flags)
     if not study.get("learners"):
         raise click.UsageError("name a learner, with --learner or `learners` in the file")
-    learners = [recipes.find_learner(name) for name in _listed(study["learners"])]
+    learners = [recipes.find_learner(name) for name in recipes.listed(study["learners"])]
     gamma = study.get("gamma")
     env = recipes.make_env(study.get("env"), study.get("env_args", {}), gamma)
     grids = [
-        {key: _axis(key, values, env, gamma) for key, values in dict(grid).items()}
-        for grid in _listed(study.get("grid", {}))
+        {key: _axis(key, values, env, gamma) for key, values in grid.items()}
+        for grid in recipes.listed(study.get("grid", {}))
     ]
     words: dict[str, Any] = {"gamma": gamma}
     for learner in learners:
         words |= recipes.default_target(learner, env)
-    fixed = recipes.interpret_all(words | study.get("fixed", {}), env, gamma)
+    words |= study.get("fixed", {})
+    if stray := sorted(words.keys() & inspect.signature(experiments.sweep).parameters):
+        raise ValueError(f"{stray[0]} is not a learner's setting")
+    fixed = recipes.interpret_all(words, env, gamma)
     result = experiments.sweep(
         learners, env, grids, study.get("seeds", 10), study.get("steps", 10**5),
         points=study.get("points", 20), output=study.get("output"),
@@ -84,34 +65,18 @@ def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **
 
 def _merged(study: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     grid = {key: _values(value) for key, value in recipes.key_values(flags["grid"]).items()}
-    tables = {key: study.get(key, {}) | recipes.key_values(flags[key]) for key in _TABLES}
-    given = flags | tables | {"grid": grid}
+    given = flags | {"grid": grid}
+    for key in ("env_args", "fixed"):
+        given[key] = study.get(key, {}) | recipes.key_values(flags[key])
     return study | {key: value for key, value in given.items() if value not in (None, (), {})}
 
 
-def _read_study(file: Path) -> dict[str, Any]:
-    with archive.blame(file):
-        stored = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        spelled = {key.lower().replace("-", "_"): value for key, value in stored.items()}
-        study = {_SYNONYMS.get(key, key): value for key, value in spelled.items()}
-        if stray := sorted(study.keys() - _KEYS):
-            raise ValueError(f"unknown key {stray[0]!r}: expected {', '.join(_KEYS)}")
-    recipes.refuse_imports(study.get("env"), file)
-    if stray := sorted(study.get("fixed", {}).keys() & _OF_THE_SWEEP):
-        raise ValueError(f"{file}: {stray[0]} is not a learner's setting")
-    return study
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _values(parsed: Any) -> list[Any]:
-    return parsed.split(",") if isinstance(parsed, str) else _listed(parsed)
+    return parsed.split(",") if isinstance(parsed, str) else recipes.listed(parsed)
 
 
 def _axis(key: str, values: Any, env: Any, gamma: Any) -> Any:
     """Features and policies keep the words that named them as their labels."""
-    meant = [recipes.interpret(key, value, env, gamma) for value in _listed(values)]
+    meant = [recipes.interpret(key, value, env, gamma) for value in recipes.listed(values)]
     is_named = key == "features" or key.endswith("_policy")
-    return dict(zip(map(str, _listed(values)), meant, strict=True)) if is_named else meant
+    return dict(zip(map(str, recipes.listed(values)), meant, strict=True)) if is_named else meant

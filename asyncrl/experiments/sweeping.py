@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,8 @@ def sweep(
     n_runs = len(plan.settings) * len(plan.seeds)
     validation.count("the number of runs", n_runs, 1, MAX_RUNS)
     validation.fits_in_memory("the learning curves", 80 * n_runs * len(steps))
+    if tensorboard_log is not None:  # fail now, and not with the results in hand
+        Path(tensorboard_log).mkdir(parents=True, exist_ok=True)
     from tqdm.auto import tqdm
 
     with without_assumption_warnings():
