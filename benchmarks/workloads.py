@@ -14,7 +14,19 @@ import numba
 import numpy as np
 
 import asyncrl
-from asyncrl import TD, TDC, ActorCritic, FiniteMDP, PowerLaw, QLearning, envs, exact, features, sa
+from asyncrl import (
+    TD,
+    TDC,
+    ActorCritic,
+    FiniteMDP,
+    GreedyGQ,
+    PowerLaw,
+    QLearning,
+    envs,
+    exact,
+    features,
+    sa,
+)
 
 LAKE = "FrozenLake-v1"
 
@@ -25,9 +37,8 @@ def learning(agent, n_steps):
 
 def predictor(learner, n_states, matrix, **options):
     target = np.random.default_rng(0).dirichlet(np.ones(4), n_states)
-    return learner(
-        envs.garnet(n_states), matrix, target, np.full((n_states, 4), 0.25), seed=0, **options
-    )
+    behavior = np.full((n_states, 4), 0.25)
+    return learner(envs.garnet(n_states), matrix, target, behavior, seed=0, **options)
 
 
 def against_jax(name, agent, goal, n_steps=10**6):
@@ -42,15 +53,9 @@ def control():
         agent = ActorCritic(envs.garnet(*size), seed=0)
         yield against_jax(f"ActorCritic, Garnet {size[0]:,}×{size[1]}", agent, goal)
     yield against_jax("QLearning, Garnet 100×4", QLearning(envs.garnet(), seed=0), 2)
-    late = ActorCritic(envs.garnet(), seed=0).learn(10**8)
-    early = lambda: ActorCritic(late.env, seed=0).learn(4 * 10**6)  # noqa: E731
-    yield (
-        "ActorCritic after 10⁸ steps",
-        learning(late, 4 * 10**6),
-        "its start",
-        (early, 4 * 10**6),
-        None,
-    )
+    late, n = ActorCritic(envs.garnet(), seed=0).learn(10**8), 4 * 10**6
+    early = (lambda: ActorCritic(late.env, seed=0).learn(n), n)
+    yield "ActorCritic after 10⁸ steps", learning(late, n), "its start", early, None
 
 
 def prediction():
@@ -63,14 +68,9 @@ def prediction():
 def sparse_features():
     space = gym.spaces.Box(0, 1, (2,))
     points = np.random.default_rng(0).random((1000, 2))
+    matrices = [features.TileCoding(space, 8, n_tiles).matrix(points) for n_tiles in (10, 100)]
     for lam in (0.0, 0.2):
-        few, many = (
-            learning(
-                predictor(TDC, 1000, features.TileCoding(space, 8, n).matrix(points), lam=lam),
-                10**6,
-            )
-            for n in (10, 100)
-        )
+        few, many = (learning(predictor(TDC, 1000, each, lam=lam), 10**6) for each in matrices)
         yield f"TDC, λ = {lam:g}, 8 of 81,608 tiles active", many, "8 of 968", few, None
 
 
@@ -116,12 +116,8 @@ def frozen_lake():
 def given_transitions():
     mdp, n = envs.garnet(), 4 * 10**6
     log, agent, Q = asyncrl.record(mdp, None, n, seed=0), ActorCritic(mdp), np.zeros((100, 4))
-    rows = list(
-        zip(
-            *(c[:100_000].tolist() for c in (log.obs, log.action, log.reward, log.next_obs)),
-            strict=True,
-        )
-    )
+    columns = (log.obs, log.action, log.reward, log.next_obs)
+    rows = list(zip(*(column[:100_000].tolist() for column in columns), strict=True))
 
     def ours():
         for state, action, reward, next_state in rows:
@@ -142,13 +138,8 @@ def vector_env():
         actions = vector.action_space.sample()
         return lambda: [vector.step(actions) and None for _ in range(n_calls)], 1024 * n_calls
 
-    yield (
-        "vector environment, 1,024 copies",
-        side(None, 3000),
-        "SyncVectorEnv",
-        side("sync", 20),
-        100,
-    )
+    ours, theirs = side(None, 3000), side("sync", 20)
+    yield "vector environment, 1,024 copies", ours, "SyncVectorEnv", theirs, 100
 
 
 def sweep():
@@ -236,18 +227,39 @@ def other_shapes():
     yield "ActorCritic, episodes of 2 steps", brief, "no episodes", learning(agent, 4 * 10**6), None
     calls = (lambda: [agent.learn(100) for _ in range(10_000)], 10**6)
     yield "learn(100), called 10,000 times", calls, "one call", learning(agent, 10**6), None
-    batch, Q = np.random.default_rng(0).integers(100, size=10**5), agent.Q
-    ours = (lambda: agent.predict(batch, deterministic=True), 10**5)
-    yield (
-        "predict, a batch of 10⁵",
-        ours,
-        "Q[obs].argmax",
-        (lambda: Q[batch].argmax(axis=1), 10**5),
-        None,
-    )
+
+
+def predicting():
+    agent, random = ActorCritic(envs.garnet(), seed=0).learn(10**5), np.random.default_rng(0)
+    batch, Q = random.integers(100, size=10**5), agent.Q
+    ours = (lambda: agent.predict(batch, deterministic=True), len(batch))
+    theirs = (lambda: Q[batch].argmax(axis=1), len(batch))
+    yield "predict, a greedy batch of 10⁵", ours, "Q[obs].argmax", theirs, None
+
+    def by_hand(state):
+        return random.integers(4) if random.random() < agent.epsilon else Q[state].argmax()
+
+    states = batch[:10_000].tolist()
+    ours = (lambda: [agent.predict(state) for state in states], len(states))
+    theirs = (lambda: [by_hand(state) for state in states], len(states))
+    yield "predict, one at a time", ours, "NumPy ε-greedy", theirs, None
+
+
+def unknown_models():
+    car, n = gym.make("MountainCar-v0"), 10_000
+    agent = GreedyGQ(gym.make("MountainCar-v0"), features.TileCoding(car.observation_space), seed=0)
+    stepping = (lambda: only_stepping(car, [0, 2] * (n // 2)), n)
+    yield "GreedyGQ, MountainCar with tiles", learning(agent, n), "only stepping", stepping, None
+    options = {"autoreset_mode": "SameStep"}  # so that every step is a transition
+    ours, theirs = (gym.make_vec("Blackjack-v1", 8, vector_kwargs=options) for _ in range(2))
+    theirs.reset(seed=0)
+    actions = np.random.default_rng(0).integers(2, size=(n // 8, 8))
+    stepping = (lambda: [theirs.step(each) and None for each in actions], n)
+    agent = ActorCritic(ours, seed=0)
+    yield "ActorCritic, 8 copies of Blackjack", learning(agent, n), "only stepping", stepping, None
 
 
 WORKLOADS = (
     control, prediction, sparse_features, frozen_lake, given_transitions, vector_env, sweep,
-    solvers, recursion, start_up, other_shapes,
+    solvers, recursion, start_up, other_shapes, predicting, unknown_models,
 )  # fmt: skip
