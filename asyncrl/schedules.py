@@ -35,7 +35,7 @@ class PowerLaw:
 
     def __call__(self, n: Any) -> Any:
         n = np.asarray(n) if isinstance(n, list | range) else n
-        if n < 1 if isinstance(n, int) else np.any(n < 1):
+        if n < 1 if isinstance(n, int) else np.count_nonzero(n < 1):
             raise ValueError("a schedule counts updates from n = 1")
         return self.initial * (self.offset / (self.offset + (n - 1))) ** self.exponent
 

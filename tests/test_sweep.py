@@ -173,3 +173,10 @@ def test_the_grid_plot_points_along_the_policy():
         for x, dx, dy in zip(quiver.X, quiver.U, quiver.V, strict=True)
     ]
     assert arrows == [(0, True, 0), (1, True, 0)]
+
+
+def test_an_unwritable_log_folder_is_refused_before_any_run(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="file"):
+        sweep(TD, "asyncrl/Boyan-v0", output=tmp_path / "out", tensorboard_log=tmp_path / "file/x")
+    assert not (tmp_path / "out").exists()

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,19 @@ from asyncrl.logging.events import EventFile
 from asyncrl.logging.point import Parameter, Point
 
 _MAX_CURVES = 16
-_MAX_BACKLOG = 128
+_MAX_BACKLOG = 32  # bursts
 _BURST_SECONDS = 0.005
+_Pending = tuple[int, Callable[[], Point], float]  # the step, its measurement and the time
 
 
 class RunLog:
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         self._file = EventFile(folder)
-        self._opening = summaries.hyperparameters(settings)
+        self._settings, self._has_begun = settings, False
         self._worker: ThreadPoolExecutor | None = None  # started by the first point that needs it
         self._is_deferring = False
         self._backlog: deque[Future[None]] = deque()
-        self._waiting: list[tuple[int, Callable[[], Point], float]] = []
+        self._waiting: list[_Pending] = []
         self._handed_over = 0.0
 
     def add(self, step: int, measure: Callable[[], Point]) -> None:
@@ -55,25 +56,27 @@ class RunLog:
     def _hand_over(self) -> None:
         self._handed_over = time.monotonic()
         if not self._is_deferring:
-            points, self._waiting = self._waiting, []
-            for point in points:
-                self._write(*point)
+            burst, self._waiting = self._waiting, []
+            self._write(burst)
             return
         self._worker = self._worker or ThreadPoolExecutor(1)
-        while self._waiting:  # dropped only once submitted, so that Ctrl-C loses none
-            self._backlog.append(self._worker.submit(self._write, *self._waiting[0]))
-            del self._waiting[0]
+        self._backlog.append(self._worker.submit(self._write, tuple(self._waiting)))
+        self._waiting = []  # only now, so that Ctrl-C loses none
         while self._backlog and (self._backlog[0].done() or len(self._backlog) > _MAX_BACKLOG):
             self._backlog.popleft().result()
 
-    def _write(self, step: int, measure: Callable[[], Point], wall_time: float) -> None:
+    def _write(self, burst: Sequence[_Pending]) -> None:
+        if not burst:
+            return
         with blas.one_thread():
-            point = measure()
-        values = [*self._opening, *summaries.scalars(point.scalars)]
-        for name, parameter in point.parameters.items():
-            values += _views(name, parameter)
-        self._file.write(step, values, wall_time)
-        self._opening = []
+            for step, measure, wall_time in burst:
+                point = measure()
+                values = [] if self._has_begun else summaries.hyperparameters(self._settings)
+                values += summaries.scalars(point.scalars)
+                for name, parameter in point.parameters.items():
+                    values += _views(name, parameter)
+                self._file.write(step, values, wall_time)
+                self._has_begun = True
 
 
 def _views(name: str, parameter: Parameter) -> Iterator[Any]:

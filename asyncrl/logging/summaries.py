@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 from tensorboard.compat.proto import summary_pb2, types_pb2
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
 _BINS = 30
 _HEATMAP_WIDTH = 96
@@ -57,8 +58,6 @@ def heatmap(tag: str, table: np.ndarray, shown: np.ndarray, low: float, high: fl
 
 
 def hyperparameters(settings: Mapping[str, Any]) -> list[Any]:
-    from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-
     plain = {k: v if isinstance(v, int | float | str) else str(v) for k, v in settings.items()}
     return list(hparams_pb(plain).value)
 
