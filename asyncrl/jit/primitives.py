@@ -1,4 +1,4 @@
-"""Scalar operations for compiled code: fused arithmetic, underflow and random numbers."""
+"""Scalar operations for compiled code: arithmetic, underflow and random numbers."""
 
 import math
 from typing import Any
@@ -70,7 +70,7 @@ def _wide_product(typing_context: Any, a: Any, b: Any) -> Any:
 def as_float(n: int) -> float:
     """`float(n)` for 0 ≤ n < MAX_COUNT.
 
-    The x86 instruction for that waits for an unrelated register, which can halve a loop's rate.
+    The x86 instruction for that waits for an unrelated register, which can slow a loop by a fifth.
     """
     return np.uint64(np.uint64(n) | _EXPONENT_OF_MAX_COUNT).view(np.float64) - MAX_COUNT
 
