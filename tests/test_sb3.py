@@ -114,6 +114,18 @@ def test_subprocesses_and_monitors_with_files_are_stepped(tmp_path):
     )
 
 
+def test_a_callback_may_close_the_workers_when_training_ends():
+    class Closer(stock.BaseCallback):
+        def _on_step(self):
+            return True
+
+        def _on_training_end(self):
+            self.training_env.close()
+
+    workers = make_vec_env("FrozenLake-v1", 2, vec_env_cls=SubprocVecEnv)
+    assert ActorCritic(workers, seed=0).learn(50, Closer()).num_timesteps == 50
+
+
 def test_set_logger(tmp_path):
     agent = ActorCritic("FrozenLake-v1", seed=0)
     agent.set_logger(configure(str(tmp_path), ["csv"]))

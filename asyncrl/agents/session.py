@@ -57,8 +57,10 @@ class Session:
                 end = self._agent.num_timesteps + n_steps
                 while (left := end - self._agent.num_timesteps) > 0:
                     self._advance(left)
-        finally:
-            self._driver.pause()
+                self._driver.pause()
+        except BaseException:
+            self._driver.abandon()
+            raise
 
     def _run_with_hooks(self, n_steps: int, interval: int | None, bar: Any) -> None:
         reporter, callbacks, now = self._reporter, self._hooks.sb3, self._agent.num_timesteps
@@ -80,6 +82,7 @@ class Session:
                 going = self._logging_point(is_last=now >= end)
                 if now >= reporter.next_step:
                     reporter.plan(end, interval, n_steps)
+        self._driver.pause()
         if callbacks:
             callbacks.finish()
 

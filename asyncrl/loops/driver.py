@@ -32,6 +32,9 @@ class Driver(abc.ABC):
     def pause(self) -> None:  # noqa: B027
         """Take note that the user's code runs next, and may use the environment."""
 
+    def abandon(self) -> None:  # noqa: B027
+        """Like `pause`, after an exception that the environment may not have survived."""
+
     def last_step(self) -> dict[str, Any]:
         """The locals that a Stable-Baselines3 callback expects, if an environment was stepped."""
         return {}

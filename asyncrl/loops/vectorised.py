@@ -54,6 +54,9 @@ class VectorStepper(Driver):
         if self._states is not None and self._left_at is None:
             self._left_at = self._copies.bearings()
 
+    def abandon(self) -> None:
+        self._states = self._left_at = None
+
     def last_step(self) -> dict[str, Any]:
         return self._copies.last_step
 
