@@ -244,6 +244,17 @@ def test_every_engine_treats_all_of_taxis_actions_as_legal():
         assert ActorCritic(env, seed=0).learn(200).core.legal.all()
 
 
+class NoDropOff(gym.Wrapper):
+    def action_masks(self):
+        return np.arange(6) < 5
+
+
+@pytest.mark.parametrize("kind", [lambda builds: builds[0](), SyncVectorEnv, DummyVecEnv])
+def test_a_users_own_mask_counts_on_taxi_too(kind):
+    agent = ActorCritic(kind([lambda: NoDropOff(gym.make("Taxi-v4"))]), seed=0).learn(200)
+    assert agent.visits.sum(axis=0)[5] == 0
+
+
 class Subclass(FrozenLakeEnv):
     pass
 

@@ -124,7 +124,8 @@ class _Discounted:
                 shift, bound = self._extrapolate(low, high)
                 size = max(-backups.V.min(), backups.V.max()) + max(-low, high)
                 rounding = EPSILON * (2 * size * self.horizon + abs(shift))
-                if bound <= max(self.goal - rounding, rounding) or iteration == max_iterations:
+                is_done = bound + rounding <= self.goal or bound <= rounding
+                if is_done or iteration == max_iterations:
                     break
                 if method == "modified_policy_iteration":
                     self._follow_roughly(backups, bound)

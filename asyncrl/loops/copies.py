@@ -51,8 +51,9 @@ class Copies(abc.ABC):
     def _find_masks(self, info: dict[str, Any]) -> None:
         if not self._wants_masks:
             return
-        if "action_mask" in info:  # Taxi's only marks actions that do nothing
-            self._mask_source = None if self._has("fickle_passenger") else "info"
+        # Taxi's info only marks actions that do nothing.
+        if "action_mask" in info and not self._has("fickle_passenger"):
+            self._mask_source = "info"
         elif self._has("action_masks"):
             self._mask_source = "method"
 

@@ -23,7 +23,6 @@ from asyncrl.sa.faults import (
 )
 from asyncrl.sa.returned import components, entries
 from asyncrl.sa.scheme import Function
-from asyncrl.schedules import PowerLaw
 
 _SELECTIONS = {
     "first": lambda points, rng: points[0],
@@ -122,7 +121,7 @@ def committer(plan: Plan, jit: Function, is_compiled: bool) -> Function:
     elif is_compiled:
         step_size = jit(lambda schedule, n: schedule.at(n))
     else:
-        step_size = PowerLaw.__call__
+        step_size = jit(lambda law, n: law(n))
 
     def commit(book: Book, count: int) -> int:
         largest, size, clock, fault = 0.0, 0.0, 0, 0
