@@ -51,7 +51,7 @@ def as_table(name: str, policy: Any, legal: np.ndarray, ignored: Any = False) ->
     if np.any(ignored):
         table = np.where(ignored[:, None], uniform(legal), table)
     table = validation.distributions(name, table, legal.shape)
-    check_legality(name, table, legal, np.arange(len(table)))
+    check_legality(name, table, legal, range(len(table)))
     return table
 
 
@@ -74,7 +74,7 @@ def tabulate(
     return validation.distributions(name, rows, rows.shape) if is_stochastic else rows
 
 
-def check_legality(name: str, table: np.ndarray, legal: np.ndarray, states: np.ndarray) -> None:
+def check_legality(name: str, table: np.ndarray, legal: np.ndarray, states: Any) -> None:
     if (bad := (table > 0) & ~legal).any():
         row, action = validation.first(bad)
         state = states[row]

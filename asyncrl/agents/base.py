@@ -27,7 +27,7 @@ from asyncrl.loops.stepped import Stepper, refuse_reward
 from asyncrl.loops.vectorised import VectorStepper
 from asyncrl.schedules import PowerLaw
 from asyncrl.trajectory import Trajectory
-from asyncrl.trajectory.log import LEAST_PROBABILITY
+from asyncrl.trajectory.log import LEAST_PROBABILITY, MOST_PROBABILITY
 from asyncrl.validation import MAX_MAGNITUDE
 
 Self = TypeVar("Self", bound="Agent")
@@ -124,7 +124,8 @@ class Agent(Storable):
             refuse_reward(reward)
         if terminated not in (False, True) or truncated not in (False, True):
             raise ValueError(f"terminated and truncated must be booleans: {terminated, truncated}")
-        if behavior_prob is not None and not LEAST_PROBABILITY <= float(behavior_prob) <= 1.00001:
+        chance = 1.0 if behavior_prob is None else float(behavior_prob)
+        if not LEAST_PROBABILITY <= chance <= MOST_PROBABILITY:
             raise ValueError(f"behavior_prob must lie in (0, 1], not {behavior_prob}")
         action, index = core.actions.index(action), core.observations.index
         state, next_state = index(obs), index(next_obs)

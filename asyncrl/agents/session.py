@@ -43,11 +43,11 @@ class Session:
     ) -> None:
         self._agent, self._reporter, self._hooks = agent, reporter, hooks
         self._driver, self._fail = driver, fail
-        self._has_points = reporter.root or hooks.sb3 or hooks.functions or agent.has_own_logger
 
     def run(self, n_steps: int, interval: int | None, progress_bar: bool) -> None:
+        has_hooks = self._hooks.sb3 or self._hooks.functions or self._agent.has_own_logger
         try:
-            if self._has_points or progress_bar:
+            if has_hooks or self._reporter.root or progress_bar:
                 with contextlib.ExitStack() as stack:
                     if self._reporter.root:
                         stack.enter_context(self._reporter.during_call())

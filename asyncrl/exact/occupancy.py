@@ -1,6 +1,6 @@
 """Where a policy spends its time."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,14 +13,6 @@ from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
 
 _WORK_PER_CALL = 10**8  # keeps Ctrl-C quick
-
-
-class _Moves(NamedTuple):
-    """The parts of a CSR array, without the cost of making one."""
-
-    indptr: np.ndarray
-    indices: np.ndarray
-    data: np.ndarray
 
 
 def stationary_distribution(
@@ -50,18 +42,8 @@ def stationary_distribution(
 
 def episode_return(mdp: FiniteMDP, policy: Policy, max_episode_steps: int) -> float:
     """The expected undiscounted return of an episode that is cut off at the time limit."""
-    table = chains.policy_table(mdp, policy)
-    visits = _visits_within(_moves_under(mdp, table), mdp.initial, max_episode_steps)
-    return float(visits @ (table * mdp.R).sum(axis=1))
-
-
-def _moves_under(mdp: FiniteMDP, table: np.ndarray) -> _Moves:
-    """Unlike `chains.induce`, this merges no repeated successors. Logs ask for it often."""
-    lists = mdp.transitions
-    chances = lists.spread(table) * mdp.continuation.data
-    [kept] = np.nonzero(chances)
-    offsets = np.searchsorted(kept, lists.offsets[:: mdp.n_actions])
-    return _Moves(offsets, lists.next_states[kept], chances[kept])
+    chain = chains.induce(mdp, policy)
+    return float(_visits_within(chain.moves, mdp.initial, max_episode_steps) @ chain.rewards)
 
 
 def _within_traps(moves: Matrix, classes: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
@@ -75,12 +57,12 @@ def _within_traps(moves: Matrix, classes: np.ndarray, arrivals: np.ndarray) -> n
     return visits * np.bincount(classes, arrivals)[classes] / np.bincount(classes, visits)[classes]
 
 
-def _visits_within(moves: Matrix | _Moves, start: np.ndarray, n_steps: int) -> np.ndarray:
+def _visits_within(moves: Matrix, start: np.ndarray, n_steps: int) -> np.ndarray:
     left = validation.count("max_episode_steps", n_steps, low=1)
     history, visits = np.zeros((3, len(start))), np.zeros(len(start))
     history[0] = start
     graph = (moves.indptr.astype(np.uint32), moves.indices.astype(np.uint32), moves.data)
-    batch = 3 * max(1, _WORK_PER_CALL // (3 * (len(moves.data) + len(start))))
+    batch = 3 * max(1, _WORK_PER_CALL // (3 * (moves.nnz + len(start))))
     while left:
         left = _spread(graph, history, visits, min(left, batch), left)
     return visits

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from asyncrl.loops.kernels import NO_LIMIT
+from asyncrl.policies import deterministic
 from asyncrl.wrappers import class_name, inherits
 
 _CALLBACKS = "stable_baselines3.common.callbacks"
@@ -138,7 +139,7 @@ def action_probabilities(model: Any, exploring: bool) -> Callable[[Any], np.ndar
         with torch.no_grad():
             if hasattr(frozen, "q_net"):
                 values = frozen.q_net(tensor).cpu().numpy()
-                best = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
+                best = deterministic(values.argmax(axis=1), values.shape[1])
                 return (1 - epsilon) * best + epsilon / values.shape[1]
             table = frozen.get_distribution(tensor).distribution.probs.cpu().double().numpy()
         return table / table.sum(axis=1, keepdims=True)

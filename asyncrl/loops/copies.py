@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -44,9 +45,12 @@ class Copies(abc.ABC):
         """The attribute of each copy."""
 
     def bearings(self) -> list[Any]:
-        names = filter(self._has, bearings.OF_A_COPY)
-        of_copies = bearings.comparable(value for name in names for value in self._get(name))
-        return of_copies + bearings.of_layers([self._env.unwrapped])
+        values = (value for name in self._bearing_names for value in self._get(name))
+        return bearings.comparable(values) + bearings.of_layers([self._env.unwrapped])
+
+    @cached_property
+    def _bearing_names(self) -> list[str]:
+        return [name for name in bearings.OF_A_COPY if self._has(name)]
 
     def _find_masks(self, info: dict[str, Any]) -> None:
         if not self._wants_masks:

@@ -20,7 +20,7 @@ MISSING_PROBABILITIES = (
     "behavior_prob, or behavior_policy (the target itself for on-policy data), or estimate them "
     "from counts with Trajectory.with_estimated_behavior()"
 )
-LEAST_PROBABILITY = 1e-30
+LEAST_PROBABILITY, MOST_PROBABILITY = 1e-30, 1 + validation.SUM_TOLERANCE
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -182,7 +182,7 @@ def _probabilities(values: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     if values is None:
         return None
     array = validation.finite("behavior_prob", values, shape)
-    if (bad := (array < LEAST_PROBABILITY) | (array > 1 + validation.SUM_TOLERANCE)).any():
+    if (bad := (array < LEAST_PROBABILITY) | (array > MOST_PROBABILITY)).any():
         row = int(np.argmax(bad))
         raise ValueError(f"behavior_prob must lie in (0, 1], but is {array[row]} in row {row}")
     return array
