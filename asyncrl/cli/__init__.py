@@ -9,8 +9,11 @@ import click
 import gymnasium as gym
 
 import asyncrl
-from asyncrl.cli.answers import check, envs, evaluate, solve
+from asyncrl.cli.check import check
+from asyncrl.cli.envs import envs
+from asyncrl.cli.evaluate import evaluate
 from asyncrl.cli.plot import plot
+from asyncrl.cli.solve import solve
 from asyncrl.cli.sweep import sweep
 from asyncrl.cli.train import train
 from asyncrl.exact import NotConvergedError
