@@ -1,6 +1,6 @@
 """Finite MDPs as Gymnasium environments. Importing this registers the `asyncrl/` library."""
 
-from asyncrl.envs.control import forest, gambler, garnet, inventory, river_swim
+from asyncrl.envs.control import deep_sea, engine, forest, gambler, garnet, inventory, river_swim
 from asyncrl.envs.finite import FiniteMDPEnv, PredictionProblem
 from asyncrl.envs.grid import GridMap, grid_world
 from asyncrl.envs.registry import LIBRARY
@@ -12,6 +12,8 @@ __all__ = [
     "FiniteMDPVectorEnv",
     "GridMap",
     "PredictionProblem",
+    "deep_sea",
+    "engine",
     "forest",
     "gambler",
     "garnet",

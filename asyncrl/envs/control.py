@@ -56,6 +56,43 @@ def river_swim(n_states: int = 6, gamma: float = 0.99) -> FiniteMDP:
     return FiniteMDP.from_function(outcomes, ("left", "right"), 0, gamma)
 
 
+def deep_sea(size: int = 20, gamma: float = 0.99, seed: int = 0) -> FiniteMDP:
+    """Sink one row a step, from the top left of a square grid (after Osband et al.).
+
+    Going left is free. Going right costs 0.01/size, and pays 1 in the last column, which takes
+    `size` right choices in a row. Which of the two actions goes right is drawn for each cell.
+    """
+    size = validation.count("size", size, 1, 1000)
+    goes_right = np.random.default_rng(seed).integers(2, size=(size, size))
+
+    def outcomes(cell: tuple[int, int], action: int) -> list[tuple[tuple[int, int], float, float]]:
+        row, column = cell
+        if action != goes_right[cell]:
+            return [((row + 1, max(column - 1, 0)), 1.0, 0.0)]
+        return [((row + 1, min(column + 1, size - 1)), 1.0, (column == size - 1) - 0.01 / size)]
+
+    return FiniteMDP.from_function(outcomes, (0, 1), (0, 0), gamma, lambda cell: cell[0] == size)
+
+
+def engine(
+    n_states: int = 90,
+    running_cost: float = 0.004586,
+    replacement_cost: float = 10.075,
+    gamma: float = 0.99,
+) -> FiniteMDP:
+    """Keep a bus engine, at `running_cost` times its mileage, or replace it (after Rust 1987)."""
+    highest = validation.count("n_states", n_states, 2, 10**6) - 1
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for mileage in range(highest + 1):
+            for driven, probability in enumerate((0.3919, 0.5953, 0.0128)):
+                worn = min(mileage + driven, highest)
+                yield mileage, "keep", worn, probability, -running_cost * mileage
+                yield mileage, "replace", min(driven, highest), probability, -replacement_cost
+
+    return FiniteMDP.from_transitions(rows(), gamma, initial=0, terminal=())
+
+
 def forest(
     n_states: int = 3,
     wait_reward: float = 4.0,

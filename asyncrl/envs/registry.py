@@ -22,6 +22,8 @@ class Entry(NamedTuple):
 _CONTROL = {
     "Garnet": (control.garnet, "a random model of any size, with no structure to exploit"),
     "RiverSwim": (control.river_swim, "a small sure reward hides a large distant one"),
+    "DeepSea": (control.deep_sea, "random actions never find the reward"),
+    "Engine": (control.engine, "the decision that matters lies where random actions never lead"),
     "Forest": (control.forest, "waiting for a larger reward, at the risk of losing it"),
     "Gambler": (control.gambler, "no discount, and many equally good actions"),
     "GridWorld": (grid_world, "slipping makes the short way round the risky one"),
