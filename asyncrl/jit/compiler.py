@@ -8,17 +8,19 @@ import contextlib
 import inspect
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import make_overload_method_template
 from numba.extending import infer_getattr, overload, register_jitable
 from numpy.typing import DTypeLike
 
+from asyncrl.jit.cache import DiskCache
 from asyncrl.jit.fingerprint import fingerprint, is_importable
 
 Records = Any  # a structured array; compiled code reads its fields as attributes
@@ -85,21 +87,28 @@ class Kernel:
 
     def _compile(self, examples: tuple[Any, ...]) -> Any:
         signature = tuple(map(numba.typeof, examples))
-        # Numba names cache files after the function. One name per version and signature means
-        # that edited code is never stale and that racing processes write identical files.
         source = self._function
+        numba.config.reload_config()  # or Numba would, midway, if a variable has been set since
+        # One name for each version and signature, so that edited code is never stale.
         twin = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
         twin.__qualname__ = f"{source.__name__}_{fingerprint(source, examples, signature)}"
-        dispatcher = numba.njit(nogil=True, _nrt=False, error_model="numpy")(twin)
-        self._dispatchers.append(dispatcher)
-        if is_importable(examples):
-            with contextlib.suppress(RuntimeError):  # no writable folder: compile every time
-                dispatcher.enable_caching()
-        with event.install_listener("numba:compile", _NOTICE):
-            try:
-                return dispatcher.compile(signature)
-            except OSError:  # a full disk loses the cache, not the compiled code
-                return dispatcher.overloads[signature].entry_point
+        with _jit_enabled(), event.install_listener("numba:compile", _NOTICE):
+            dispatcher = numba.njit(nogil=True, _nrt=False, error_model="numpy")(twin)
+            self._dispatchers.append(dispatcher)
+            if is_importable(examples):
+                dispatcher._cache = DiskCache(twin.__qualname__)
+            return dispatcher.compile(signature)
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels use LLVM's vectors and have no Python form, so NUMBA_DISABLE_JIT passes them by."""
+    with global_compiler_lock:
+        was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = was_disabled
 
 
 def _type_key(value: Any) -> Any:
