@@ -16,6 +16,15 @@ from asyncrl.aliases import Matrix
 from asyncrl.features.tabular import binary
 from asyncrl.jit import Kernel
 
+_AS_GOOD_AS_INFINITE = 1e15  # where float64 stops telling whole numbers apart, roughly
+_LARGEST_OF_A_TYPE = (2**31 - 1, 2**31, 2**32 - 1, 65504)  # int32, uint32 and float16
+
+
+def has_bounds(space: spaces.Box) -> bool:
+    """False if a bound is infinite, or only stands in for that, as float32's maximum does."""
+    sizes = np.abs(np.array([space.low, space.high], np.float64))
+    return bool(sizes.max() < _AS_GOOD_AS_INFINITE and not np.isin(sizes, _LARGEST_OF_A_TYPE).any())
+
 
 class BoxFeatures(abc.ABC):
     """A function of an observation from a bounded Box. Points outside are clipped to it."""
@@ -23,9 +32,10 @@ class BoxFeatures(abc.ABC):
     n_features: int
 
     def __init__(self, space: spaces.Box) -> None:
-        if not isinstance(space, spaces.Box) or not space.is_bounded():
+        if not isinstance(space, spaces.Box) or not has_bounds(space):
             raise ValueError(
-                f"{type(self).__name__} needs a Box with finite bounds, not {space}: "
+                f"{type(self).__name__} needs a Box with finite bounds, not {space} "
+                "(a bound such as float32's maximum counts as infinite): "
                 "pass gymnasium.spaces.Box(low, high) with the range that matters"
             )
         self._low = validation.finite("low", space.low).flatten()
