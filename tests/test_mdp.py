@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import time
 
@@ -10,6 +11,7 @@ from hypothesis import given
 from scipy import sparse
 
 from asyncrl import FiniteMDP, envs, exact
+from asyncrl.mdp import exploration
 
 FOREST = (26.244, 29.484, 33.484)
 HALVES = np.full((2, 1, 2), 0.5)
@@ -53,7 +55,6 @@ def test_rounded_probabilities_are_accepted(row):
         ({"R": [0, np.inf]}, "state 1, action 0 has the reward inf"),
         ({"R": [1, 2, 3]}, "R must have shape"),
         ({"gamma": 1.5}, "gamma"),
-        ({"gamma": 1}, "episodes that can end"),
         ({"initial": 2}, "initial state 2 is out of range"),
         ({"initial": [0.5, 0.6]}, "initial must sum to 1"),
         ({"initial": 1, "terminal": [1]}, "which is terminal"),
@@ -87,6 +88,21 @@ def test_mdptoolbox_rewards_per_transition():
     for form in (np.asarray, lambda table: [sparse.csr_matrix(matrix) for matrix in table]):
         mdp = FiniteMDP.from_mdptoolbox(form(P), form(R), 0.9)
         np.testing.assert_allclose(mdp.R, (P * R).sum(axis=2).T)
+
+
+@given(seeds)
+def test_minus_infinity_on_a_possible_transition_bars_the_action(seed):
+    random = np.random.default_rng(seed)
+    P, R = np.zeros((3, 4, 4)), random.normal(size=(3, 4, 4))
+    P[..., :3], R[..., 3] = random.dirichlet(np.ones(3), (3, 4)), -np.inf  # 3 is never entered
+    expected = (P[..., :3] * R[..., :3]).sum(axis=2).T
+    R[0, 1], R[1, 2, 0], R[2, 0], P[2, 0] = -np.inf, -np.inf, -np.inf, 0
+    legal, own = np.ones((2, 4, 3), bool)
+    legal[1, 0] = legal[2, 1] = legal[0, 2] = own[3, 1] = False
+    for form in (np.asarray, lambda table: [sparse.csr_matrix(matrix) for matrix in table]):
+        mdp = FiniteMDP.from_mdptoolbox(form(P), form(R), 0.9, action_mask=own)
+        np.testing.assert_array_equal(mdp.action_mask, legal & own)
+        np.testing.assert_allclose(mdp.R, expected * (legal & own))
 
 
 @pytest.mark.parametrize("form", ["product", "pairs", "sparse pairs"])
@@ -123,6 +139,34 @@ def test_a_function_is_explored_from_the_start():
         lambda n, step: [(n + step, 1.0, -1.0)], lambda n: [1, 2][: 5 - n], 0, 1, lambda n: n == 5
     )
     assert exact.solve(mdp).values == {0: -3, 1: -2, 2: -2, 3: -1, 4: -1, 5: 0}
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "initial", "message"),
+    [
+        (lambda n, _: [(n + 1, 1, 0)], 0, "2,000 states"),
+        (lambda n, _: ((0, 0.5**k, 0) for k in itertools.count(1)), 0, "5,000 transitions"),
+        (lambda history, _: [((*history, 0), 1, 0)], (), "labels"),
+    ],
+)
+def test_an_endless_function_is_refused(outcomes, initial, message, monkeypatch):
+    for limit, value in (("STATES", 2000), ("TRANSITIONS", 5000), ("LABEL_BYTES", 2**20)):
+        monkeypatch.setattr(exploration, f"MAX_{limit}", value)
+    with pytest.raises(ValueError, match=message):
+        FiniteMDP.from_function(outcomes, [0], initial, 0.9)
+
+
+def test_labels_keep_their_order_over_many_rows():
+    rows = [(f"s{n}", "go", f"t{n}", 1, n) for n in range(1500)]
+    mdp = FiniteMDP.from_transitions(rows, 0.9)
+    assert list(mdp.state_labels) == [f"{letter}{n}" for letter in "st" for n in range(1500)]
+    np.testing.assert_array_equal(mdp.R[:1500, 0], np.arange(1500))
+    np.testing.assert_array_equal(mdp.transitions.next_states, np.arange(1500, 3000))
+
+
+def test_only_states_that_nothing_declares_terminal_are_unlisted():
+    rows = [("a", 0, "typo", 1, 0), ("a", 1, "named", 1, 0), ("a", 2, "flagged", 1, 0, True)]
+    assert FiniteMDP.from_transitions(rows, 1, terminal=["named"]).unlisted_states == ("typo",)
 
 
 class Windy(FrozenLakeEnv):

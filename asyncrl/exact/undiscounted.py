@@ -29,6 +29,8 @@ class _Evaluated(NamedTuple):
 
 def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, float, int]:
     """V, Q, the actions, the error bound, the part that rounding explains, and the iterations."""
+    if not mdp.can_end.any():
+        raise ValueError("gamma = 1 needs episodes that can end, and here none does")
     idling = _idling_actions(mdp)
     can_idle, states, stop = idling.sum(axis=1) > 0, np.arange(mdp.n_states), mdp.n_actions
     stopping = np.where(can_idle, 0.0, -np.inf)

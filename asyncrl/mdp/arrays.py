@@ -56,17 +56,36 @@ def from_mdptoolbox(P: Matrix, R: Matrix) -> dict[str, Any]:
     pairs = _interleave("P", P)
     if sparse.issparse(R):
         R = R.toarray()
-    if np.iterable(R) and np.ndim(next(iter(R), 0)) == 2 and not isinstance(R, np.matrix):
-        return {"P": pairs, "R": _interleave("R", R)}
-    R = validation.floats("R", R)
     shape = (pairs.shape[1], pairs.shape[0] // pairs.shape[1])
+    if np.iterable(R) and np.ndim(next(iter(R), 0)) == 2 and not isinstance(R, np.matrix):
+        R = _interleave("R", R)
+        if R.shape != pairs.shape:
+            raise ValueError(f"R must be {shape[1]} matrices of shape {(shape[0],) * 2}, as P is")
+        barred = sparse.csr_array((np.isneginf(R.data), R.indices, R.indptr), shape=R.shape)
+        possible = pairs != 0
+        # −inf on a transition that cannot happen bars nothing, unless the pair has no other.
+        illegal = np.where(
+            possible.sum(axis=1), (barred * possible).sum(axis=1), barred.sum(axis=1)
+        )
+        return {"P": pairs, "R": R, "action_mask": illegal.reshape(shape) == 0}
+    R = validation.floats("R", R)
     return {"P": pairs, "R": R, "action_mask": ~np.isneginf(R) if R.shape == shape else None}
+
+
+def with_options(arguments: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A user's mask narrows the one that the rewards imply."""
+    legal, given = arguments["action_mask"], options.get("action_mask")
+    if given is not None:
+        legal = (
+            given if legal is None else legal & validation.flags("action_mask", given, legal.shape)
+        )
+    return arguments | options | {"action_mask": legal}
 
 
 def _interleave(name: str, per_action: Any) -> Matrix:
     shapes = {np.shape(matrix) for matrix in per_action}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
-        raise ValueError(f"{name} must be one S×S matrix per action, that is (A, S, S)")
+        raise ValueError(f"{name} must be one square matrix per action, that is (A, S, S)")
     stacked = sparse.vstack([sparse.csr_array(matrix) for matrix in per_action], format="csr")
     return stacked[np.arange(stacked.shape[0]).reshape(len(per_action), -1).T.ravel()]
 

@@ -29,8 +29,8 @@ def assemble(
     legal = np.ones(shape, bool) if action_mask is None else action_mask
     legal = validation.flags("action_mask", legal, shape)
     ends = _terminal_mask(terminal, shape[0])
-    if is_listed:
-        ends |= ~legal.any(axis=1)  # no row was listed for these
+    unlisted = ~legal.any(axis=1) & ~ends & is_listed
+    ends |= unlisted
     if (stuck := ~legal.any(axis=1) & ~ends).any():
         label = states[int(np.argmax(stuck))]
         raise ValueError(f"state {label!r} has no legal action and is not terminal")
@@ -45,6 +45,8 @@ def assemble(
     if terminal is None and not (idle := _idle_states(lists, shape)).all():
         ends = idle
         lists = lists.keep(lists.spread(legal & ~ends[:, None]))
+    if unlisted.any():  # a row that says that it terminates is no surprise
+        unlisted &= np.bincount(lists.next_states[~lists.terminated], minlength=shape[0]) > 0
     lists = lists._replace(terminated=lists.terminated | ends[lists.next_states])
     return {
         "transitions": lists.typed(shape[0]),
@@ -54,6 +56,7 @@ def assemble(
         "reward_std": _noise(reward_std, shape),
         "state_labels": states,
         "action_labels": actions,
+        "unlisted_states": tuple(states[state] for state in np.flatnonzero(unlisted).tolist()),
     }
 
 

@@ -1,7 +1,8 @@
 """Models given as lists of transitions, with any hashable labels for states and actions."""
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ import numpy as np
 from asyncrl import validation
 from asyncrl.mdp.transitions import Transitions
 
-MAX_EXPLORED = 20_000_000  # transitions, after which a function's state space counts as endless
-
 Row = Sequence[Any]  # state, action, next_state, probability, reward[, terminated]
+
+_BATCH = 512  # rows held as Python objects, which take ten times the room of arrays
 
 
 def from_rows(
@@ -22,16 +23,13 @@ def from_rows(
     actions: Iterable[Hashable] | None = None,
 ) -> dict[str, Any]:
     """FiniteMDP's arguments. An unlisted pair is illegal, and a state with no row is terminal."""
-    columns = list(zip(*map(_complete, rows), strict=True))
-    if not columns:
-        raise ValueError("there are no transitions")
-    sources, moves, targets, *outcomes = columns
-    state_numbers = _number("state", states, sources + targets)
-    action_numbers = _number("action", actions, moves)
+    met_states, met_actions, (sources, moves, targets, *outcomes) = _pack(rows)
+    state_numbers = _number("state", states, met_states, np.concatenate([sources, targets]))
+    action_numbers = _number("action", actions, met_actions, moves)
     shape = (len(state_numbers), len(action_numbers))
-    pairs = _look_up("state", state_numbers, sources) * shape[1]
-    pairs += _look_up("action", action_numbers, moves)
-    next_states = _look_up("state", state_numbers, targets)
+    renumbered = _look_up("state", state_numbers, met_states)
+    pairs = renumbered[sources] * shape[1] + _look_up("action", action_numbers, met_actions)[moves]
+    next_states = renumbered.astype(np.int32)[targets]
     transitions = Transitions.from_columns(shape[0] * shape[1], pairs, next_states, *outcomes)
     ends = None if terminal is None else _look_up("terminal state", state_numbers, list(terminal))
     return {
@@ -43,34 +41,6 @@ def from_rows(
         "state_labels": tuple(state_numbers),
         "action_labels": tuple(action_numbers),
     }
-
-
-def explore(
-    outcomes: Callable[[Any, Any], Iterable[Row]],
-    actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
-    initial: Any,
-    terminal: Iterable[Hashable] | Callable[[Any], bool],
-) -> Iterator[Row]:
-    """The rows of every state that can be reached from `initial`."""
-    actions_in = actions if callable(actions) else lambda _, fixed=tuple(actions): fixed
-    is_terminal = terminal if callable(terminal) else set(terminal).__contains__
-    queue = deque(initial if isinstance(initial, Mapping) else [initial])
-    seen, n_rows = set(queue), 0
-    while queue:
-        state = queue.popleft()
-        for action in () if is_terminal(state) else actions_in(state):
-            for outcome in outcomes(state, action):
-                row = _complete((state, action, *outcome))
-                yield row
-                n_rows += 1
-                if row[2] not in seen and row[3] != 0 and not row[5]:
-                    seen.add(row[2])
-                    queue.append(row[2])
-        if n_rows > MAX_EXPLORED:
-            raise ValueError(
-                f"more than {MAX_EXPLORED:,} transitions can be reached, the last from state "
-                f"{state!r}: bound the states, or build a sparse P instead"
-            )
 
 
 def from_toy_text(env: Any) -> dict[str, Any]:
@@ -92,7 +62,7 @@ def from_toy_text(env: Any) -> dict[str, Any]:
     }
 
 
-def _complete(row: Row) -> Row:
+def complete(row: Row) -> Row:
     if len(row) not in (5, 6):
         raise ValueError(
             "a transition is (state, action, next_state, probability, reward) and optionally "
@@ -101,15 +71,47 @@ def _complete(row: Row) -> Row:
     return row if len(row) == 6 else (*row, False)
 
 
-def _number(kind: str, order: Iterable[Hashable] | None, used: Sequence[Any]) -> dict[Any, int]:
-    """Whole numbers are sorted; other labels keep the order in which they first appear."""
+def _pack(rows: Iterable[Row]) -> tuple[list[Any], list[Any], list[np.ndarray]]:
+    """The states and the actions met, and the six columns, with places in those for labels."""
+    states, actions = (defaultdict[Any, int](count().__next__) for _ in range(2))
+    stream, batches = map(complete, rows), []
+    while batch := list(islice(stream, _BATCH)):
+        sources, moves, targets, chances, rewards, endings = zip(*batch, strict=True)
+        batches.append(
+            (
+                _places("state", states, sources),
+                _places("action", actions, moves),
+                _places("state", states, targets),
+                validation.floats("probabilities", chances),
+                validation.floats("rewards", rewards),
+                np.asarray(endings),
+            )
+        )
+    if not batches:
+        raise ValueError("there are no transitions")
+    return list(states), list(actions), list(map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _places(kind: str, places: dict[Any, int], labels: Sequence[Any]) -> np.ndarray:
     try:
-        labels = list(dict.fromkeys(used if order is None else order))
+        return np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
     except TypeError as error:
         raise TypeError(f"a {kind} label must be hashable, as a tuple is: {error}") from None
-    if order is None and all(isinstance(label, int | np.integer) for label in labels):
-        labels.sort()
-    return {label: number for number, label in enumerate(labels)}
+
+
+def _number(
+    kind: str, order: Iterable[Hashable] | None, met: list[Any], uses: np.ndarray
+) -> dict[Any, int]:
+    """Whole numbers are sorted; other labels keep the order in which they are first used."""
+    if order is not None:
+        labels = list(order)
+    elif all(isinstance(label, int | np.integer) for label in met):
+        labels = sorted(met)
+    else:
+        labels = [met[place] for place in np.argsort(np.unique(uses, return_index=True)[1])]
+    numbers = defaultdict[Any, int](count().__next__)
+    _places(kind, numbers, labels)
+    return dict(numbers)
 
 
 def _look_up(kind: str, numbers: dict[Any, int], labels: Sequence[Any]) -> np.ndarray:

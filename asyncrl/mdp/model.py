@@ -15,7 +15,7 @@ from scipy import sparse
 from asyncrl import policies, validation, wrappers
 from asyncrl.aliases import Environment, Matrix
 from asyncrl.files import PathLike, archive, is_table
-from asyncrl.mdp import arrays, assembly, labelled, npz_format, sampler
+from asyncrl.mdp import arrays, assembly, exploration, labelled, npz_format, sampler
 from asyncrl.mdp.transitions import Transitions
 
 
@@ -26,7 +26,7 @@ class FiniteMDP:
     Args:
         P: dense `(S, A, S)`, or SciPy sparse `(S*A, S)` with row `s*A + a`.
         R: `(S,)`, `(S, A)`, `(S, A, S)`, or sparse like `P`.
-        gamma: the discount; 1 is allowed when episodes can end.
+        gamma: the discount, from 0 to 1.
         initial: a state or a distribution. By default uniform over the non-terminal states.
         terminal: states or a boolean mask. Entering one ends the episode, and its own row is
             ignored. By default the states whose actions all loop with reward 0.
@@ -46,6 +46,8 @@ class FiniteMDP:
     reward_std: np.ndarray
     state_labels: Sequence[Hashable]
     action_labels: Sequence[Hashable]
+    # The states that are terminal only because no row starts there, as a mistyped label would be.
+    unlisted_states: Sequence[Hashable] = ()
 
     def __init__(
         self,
@@ -64,7 +66,6 @@ class FiniteMDP:
         labels = state_labels, action_labels
         parts = assembly.assemble(P, R, initial, terminal, action_mask, reward_std, *labels)
         self.__setstate__(parts | {"gamma": gamma})
-        self._check_discount()
 
     @classmethod
     def from_env(cls, env: Environment, gamma: float | None = None) -> "FiniteMDP":
@@ -86,13 +87,16 @@ class FiniteMDP:
 
     @classmethod
     def from_mdptoolbox(cls, P: Matrix, R: Matrix, gamma: float, **options: Any) -> "FiniteMDP":
-        """From pymdptoolbox's layout: one dense or sparse S×S matrix per action."""
-        return cls(**arrays.from_mdptoolbox(P, R) | options, gamma=gamma)
+        """From pymdptoolbox's layout: one dense or sparse S×S matrix per action.
+
+        A reward of −inf marks an illegal action.
+        """
+        return cls(**arrays.with_options(arrays.from_mdptoolbox(P, R), options), gamma=gamma)
 
     @classmethod
     def from_quantecon(cls, ddp: Any, **options: Any) -> "FiniteMDP":
         """From a QuantEcon `DiscreteDP`, in any of its forms."""
-        return cls(**arrays.from_quantecon(ddp) | options)
+        return cls(**arrays.with_options(arrays.from_quantecon(ddp), options))
 
     @classmethod
     def from_transitions(
@@ -128,8 +132,10 @@ class FiniteMDP:
         That gives rows `(next_state, probability, reward[, terminated])`. `actions` and
         `terminal` are collections, or functions of the state.
         """
-        rows = labelled.explore(outcomes, actions, initial, terminal)
-        return cls.from_transitions(rows, gamma, initial)
+        rows = exploration.explore(outcomes, actions, initial, terminal)
+        mdp = cls.from_transitions(rows, gamma, initial)
+        vars(mdp)["unlisted_states"] = ()  # the function was asked about every state
+        return mdp
 
     @classmethod
     def load(cls, path: PathLike, gamma: float | None = None) -> "FiniteMDP":
@@ -152,7 +158,6 @@ class FiniteMDP:
             return self
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), gamma=float(gamma))
-        twin._check_discount()
         return twin
 
     @property
@@ -197,6 +202,15 @@ class FiniteMDP:
         return validation.frozen(ends.reshape(self.action_mask.shape))
 
     @cached_property
+    def end_probability(self) -> np.ndarray:
+        """The chance that each state and action ends the episode; 1 in terminal states."""
+        lists, chances = self.transitions, np.zeros(self.action_mask.shape)
+        if lists.terminated.any():
+            chances = lists.total(lists.probabilities * lists.terminated).reshape(chances.shape)
+        chances[self.terminal] = 1
+        return validation.frozen(chances)
+
+    @cached_property
     def sampler(self) -> sampler.Sampler:
         return sampler.build(self.transitions, self.initial, self.reward_std)
 
@@ -220,14 +234,6 @@ class FiniteMDP:
     def _matrix(self, data: np.ndarray) -> Matrix:
         parts = (data, self.transitions.next_states, self.transitions.offsets)
         return sparse.csr_array(parts, shape=(self.action_mask.size, self.n_states))
-
-    def _check_discount(self) -> None:
-        if self.gamma == 1 and not self.transitions.terminated.any():
-            start = self.state_labels[int(np.argmax(self.initial))]
-            raise ValueError(
-                f"gamma = 1 needs episodes that can end, and from state {start!r} none does: "
-                "mark terminal states or use gamma < 1"
-            )
 
 
 def _format_of(path: PathLike) -> ModuleType:

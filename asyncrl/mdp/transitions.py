@@ -88,7 +88,7 @@ class Transitions(NamedTuple):
                 outcome = int(np.argmin(good))
                 raise ValueError(
                     f"{name_pair(self.pair_of(outcome))} has the {name} {values[outcome]}; "
-                    f"a probability lies in [0, 1] and a reward is finite, within ±{limit:g}"
+                    f"a probability lies in [0, 1] and a reward is finite, up to +-{limit:g}"
                 )
         totals = np.where(required.ravel(), self.total(self.probabilities), 1.0)
         if (bad := np.abs(totals - 1) > validation.SUM_TOLERANCE).any():
