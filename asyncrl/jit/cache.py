@@ -7,20 +7,26 @@ empty, damaged or half-written by another process is compiled again.
 
 import contextlib
 import hashlib
+import itertools
 import pickle
+import secrets
 import sys
 from pathlib import Path
-from typing import Any
 
 import numba
 import platformdirs
-from numba.core.caching import NullCache
+from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 
 MOST_BYTES = 2**29
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+# A symbol is a function's name and a serial number. If each process counted from 1, two files
+# could give one symbol to two functions, and whichever was loaded first would run for both.
+FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
 
 
 def folder() -> Path:
@@ -28,42 +34,38 @@ def folder() -> Path:
     return Path(chosen, "asyncrl") if chosen else platformdirs.user_cache_path("asyncrl")
 
 
-class DiskCache(NullCache):
-    """Stands in for the cache of a Numba dispatcher that has one signature."""
+def load(name: str) -> CompileResult | None:
+    path, context = _path(name), cpu_target.target_context
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    payload = stored[_CHECKSUM_BYTES:]
+    if hashlib.sha256(payload).digest() != stored[:_CHECKSUM_BYTES]:
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()  # the files that go first are those unused for longest
+    context.refresh()
+    try:
+        return CompileResult._rebuild(context, *pickle.loads(payload))
+    except (ImportError, AttributeError):  # it names something that has moved since
+        return None
 
-    def __init__(self, name: str) -> None:
-        self._name = name
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        path = self._path(context)
-        try:
-            stored = path.read_bytes()
-        except OSError:
-            return None
-        payload = stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != stored[:_CHECKSUM_BYTES]:
-            return None
-        with contextlib.suppress(OSError):
-            path.touch()  # the files that go first are those unused for longest
-        try:
-            return CompileResult._rebuild(context, *pickle.loads(payload))
-        except (ImportError, AttributeError):  # it names something that has moved since
-            return None
+def save(name: str, result: CompileResult) -> None:
+    if result.library.has_dynamic_globals or result.lifted:  # addresses in this process
+        return
+    path, payload = _path(name), dumps(result._reduce())
+    with contextlib.suppress(OSError):  # a full disk loses the cache, not the compiled code
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(payload).digest() + payload)
+        _trim(path.parent)
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals or result.lifted:  # addresses in this process
-            return
-        path, payload = self._path(result.target_context), dumps(result._reduce())
-        with contextlib.suppress(OSError):  # a full disk loses the cache, not the compiled code
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.write_bytes(hashlib.sha256(payload).digest() + payload)
-            _trim(path.parent)
 
-    def _path(self, context: Any) -> Path:
-        """Machines that share a home folder may differ in their processors."""
-        machine = repr((context.codegen().magic_tuple(), sys.version)).encode()
-        return folder() / f"{self._name}_{hashlib.sha256(machine).hexdigest()[:8]}{_SUFFIX}"
+def _path(name: str) -> Path:
+    """Machines that share a home folder may differ in their processors."""
+    machine = repr((cpu_target.target_context.codegen().magic_tuple(), sys.version)).encode()
+    return folder() / f"{name}_{hashlib.sha256(machine).hexdigest()[:8]}{_SUFFIX}"
 
 
 def _trim(cache: Path) -> None:

@@ -1,10 +1,11 @@
 """Three ways to mark code for Numba: `inline` helpers, `compiled` NamedTuples and `Kernel`s.
 
-None of them may allocate arrays. That lets Numba drop reference counting, which would
-otherwise cost more than the arithmetic of a learning step.
+None of them may allocate arrays, unless a Kernel asks to. That lets Numba drop reference
+counting, which would cost more than the arithmetic of a learning step.
 """
 
 import contextlib
+import functools
 import inspect
 import math
 import sys
@@ -14,14 +15,13 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import make_overload_method_template
 from numba.extending import infer_getattr, overload, register_jitable
 from numpy.typing import DTypeLike
 
-from asyncrl.jit.cache import DiskCache
-from asyncrl.jit.fingerprint import fingerprint, is_importable
+from asyncrl.jit import cache, mistakes
+from asyncrl.jit.fingerprint import Fingerprint
 
 Records = Any  # a structured array; compiled code reads its fields as attributes
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -70,10 +70,11 @@ def _declare_method(struct: type, name: str) -> None:
 class Kernel:
     """A compiled function that Python calls. It releases the GIL and is cached on disk."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
         self._function: Any = function
+        self._allocates = allocates
         self._entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}
-        self._dispatchers: list[Any] = []  # they own the machine code
+        self._owners: list[Any] = []  # of the machine code
 
     def __call__(self, *arguments: Any) -> Any:
         return self.bind(*arguments)(*arguments)
@@ -81,34 +82,47 @@ class Kernel:
     def bind(self, *examples: Any) -> Callable[..., Any]:
         """The machine code for arguments of the same types as `examples`, which it won't check."""
         key = _type_key(examples)
-        if (entry_point := self._entry_points.get(key)) is None:
-            entry_point = self._entry_points[key] = self._compile(examples)
-        return entry_point
+        if (entry_point := self._entry_points.get(key)) is not None:
+            return entry_point
+        with global_compiler_lock, _jit_enabled():
+            if key not in self._entry_points:  # another thread may have been first
+                self._owners.append(result := self._load_or_compile(examples))
+                self._entry_points[key] = result.entry_point
+        return self._entry_points[key]
 
-    def _compile(self, examples: tuple[Any, ...]) -> Any:
-        signature = tuple(map(numba.typeof, examples))
-        source = self._function
-        numba.config.reload_config()  # or Numba would, midway, if a variable has been set since
+    def _load_or_compile(self, examples: tuple[Any, ...]) -> Any:
+        source, fingerprint = self._function, Fingerprint(self._function, examples)
         # One name for each version and signature, so that edited code is never stale.
+        name = f"{source.__name__.strip('<>')}_{fingerprint.digest}"
+        if fingerprint.is_complete and (result := cache.load(name)):
+            return result
         twin = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
-        twin.__qualname__ = f"{source.__name__}_{fingerprint(source, examples, signature)}"
-        with _jit_enabled(), event.install_listener("numba:compile", _NOTICE):
-            dispatcher = numba.njit(nogil=True, _nrt=False, error_model="numpy")(twin)
-            self._dispatchers.append(dispatcher)
-            if is_importable(examples):
-                dispatcher._cache = DiskCache(twin.__qualname__)
-            return dispatcher.compile(signature)
+        twin.__qualname__, twin.__module__ = name, source.__module__
+        signature = tuple(map(numba.typeof, examples))
+        dispatcher = numba.njit(nogil=True, _nrt=self._allocates, error_model="numpy")(twin)
+        _announce()
+        with mistakes.explained(fingerprint):
+            dispatcher.compile(signature)
+        self._owners.append(dispatcher)
+        if fingerprint.is_complete:
+            cache.save(name, dispatcher.overloads[signature])
+        return dispatcher.overloads[signature]
+
+
+@functools.cache
+def _announce() -> None:
+    print("asyncrl: compiling, which takes a few seconds the first time", file=sys.stderr)
 
 
 @contextlib.contextmanager
 def _jit_enabled() -> Iterator[None]:
     """Kernels use LLVM's vectors and have no Python form, so NUMBA_DISABLE_JIT passes them by."""
-    with global_compiler_lock:
-        was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
-        try:
-            yield
-        finally:
-            numba.config.DISABLE_JIT = was_disabled
+    numba.config.reload_config()  # or Numba would, midway, if a variable has been set since
+    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = was_disabled
 
 
 def _type_key(value: Any) -> Any:
@@ -116,21 +130,6 @@ def _type_key(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.num & ~_OWNS_DATA
     return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
-
-
-class _CompileNotice(event.Listener):
-    shown = False
-
-    def on_start(self, event: Any) -> None:
-        if not self.shown:
-            self.shown = True
-            print("asyncrl: compiling, which takes a few seconds the first time", file=sys.stderr)
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-_NOTICE = _CompileNotice()
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
