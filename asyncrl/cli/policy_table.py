@@ -7,6 +7,7 @@ import numpy as np
 
 from asyncrl import validation
 from asyncrl.files import PathLike
+from asyncrl.files.header import Header
 from asyncrl.files.tables import Table
 from asyncrl.mdp import FiniteMDP
 from asyncrl.trajectory import Trajectory
@@ -14,7 +15,9 @@ from asyncrl.trajectory import Trajectory
 
 def read(path: PathLike, mdp: FiniteMDP | None) -> np.ndarray:
     """With a model, cells are its labels; without one, numbers. An empty action is skipped."""
-    table = Table.read(path, ("state", "action"))
+    table = Table.read(
+        path, Header({"state": (), "action": (), "probability": ()}, ("state", "action"))
+    )
     acts = table.texts("action") != ""
     states = _numbers(table, "state", mdp.state_labels if mdp else None, np.ones(len(table), bool))
     actions = _numbers(table, "action", mdp.action_labels if mdp else None, acts)

@@ -1,11 +1,26 @@
-"""Reading and writing the two stored formats: `.npz` archives and `.csv` tables."""
+"""Reading and writing the two kinds of stored file: `.npz` archives and tables."""
 
 from pathlib import Path
 
 from asyncrl.files.atomic import PathLike, replace_atomically
 
-__all__ = ["PathLike", "is_table", "replace_atomically"]
+__all__ = ["PathLike", "is_table", "replace_atomically", "table_format"]
+
+_TEXT = (".csv", ".tsv", ".txt")
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+_FORMATS = (
+    dict.fromkeys(_TEXT, "csv")
+    | {text + packed: method for text in _TEXT for packed, method in _COMPRESSIONS.items()}
+    | dict.fromkeys((".parquet", ".pq"), "parquet")
+    | dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "excel")
+)
+
+
+def table_format(path: PathLike) -> str | None:
+    """By its name: "csv", the method that compresses a CSV, "parquet", "excel" or None."""
+    name = Path(path).name.lower()
+    return next((kind for ending, kind in _FORMATS.items() if name.endswith(ending)), None)
 
 
 def is_table(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".csv", ".tsv", ".txt")
+    return table_format(path) is not None

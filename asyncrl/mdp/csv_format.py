@@ -1,6 +1,5 @@
-"""Models in `.csv` files, one row per outcome."""
+"""Models in tables (CSV, Parquet or Excel), one row per outcome."""
 
-import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -9,16 +8,29 @@ import pandas as pd
 
 from asyncrl import validation
 from asyncrl.files import PathLike, archive, tables
+from asyncrl.files.header import Columns, Header
+from asyncrl.files.labels import case_twins, from_text
 from asyncrl.mdp.transitions import Transitions
 
 _REQUIRED = ("state", "action", "next_state", "probability", "reward")
-_WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(?:[.,]0{1,2})?")
+_NAMES = {
+    "state": ("s", "from", "from_state", "source", "obs"),
+    "action": ("a", "act"),
+    "next_state": ("sp", "s'", "s_prime", "s_next", "next_s", "to", "to_state", "next_obs"),
+    "probability": ("p", "prob"),
+    "reward": ("r",),
+    "terminated": ("done",),
+    "initial": (),
+    "gamma": (),
+    "reward_std": (),
+}
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """FiniteMDP's arguments."""
+def read(path: PathLike, columns: Columns | None = None) -> dict[str, Any]:
+    """FiniteMDP's arguments. `columns` maps our names to the file's."""
+    header = Header(_NAMES, _REQUIRED, columns)
     with archive.blame(path):
-        return _arguments(tables.Table.read(path, _REQUIRED))
+        return _arguments(tables.Table.read(path, header))
 
 
 def write(path: PathLike, mdp: Any) -> None:
@@ -58,8 +70,8 @@ def _arguments(table: tables.Table) -> dict[str, Any]:
     numbers, states = _number(np.concatenate([texts["state"], texts["next_state"][real]]))
     sources, targets = numbers[: len(table)], numbers[len(table) :]
     moves, actions = _number(texts["action"])
-    _check_spelling(table, states, ("state", "next_state"))
-    _check_spelling(table, actions, ("action",))
+    table.check_spelling(states, ["state", "next_state"])
+    table.check_spelling(actions, ["action"])
     shape = (len(states), len(actions))
     pairs = sources * shape[1] + moves
 
@@ -91,12 +103,6 @@ def _arguments(table: tables.Table) -> dict[str, Any]:
         if arguments.get("initial") is not None:
             arguments["terminal"] &= arguments["initial"] == 0
     return arguments
-
-
-def _check_spelling(table: tables.Table, labels: list[Any], columns: tuple[str, ...]) -> None:
-    if twins := _case_twins(labels):
-        uses = np.any([table.texts(name) == twins[1] for name in columns], axis=0)
-        table.refuse(uses, f"{twins[1]!r} and {twins[0]!r} differ only in case: spell them alike")
 
 
 def _check_probabilities(
@@ -146,36 +152,26 @@ def _per_group(
 def _number(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     """Whole numbers are sorted; other labels keep the order in which they first appear."""
     codes, texts = pd.factorize(cells)
-    matches = [_WHOLE.fullmatch(text) for text in texts]
-    labels = [int(match[1]) if match else text for text, match in zip(texts, matches, strict=True)]
-    if all(matches):
+    labels = [from_text(text) for text in texts]
+    if all(isinstance(label, int) for label in labels):
         distinct, merged = np.unique(labels, return_inverse=True)
     else:
         merged, distinct = pd.factorize(np.array(labels, object))
     return merged[codes], distinct.tolist()
 
 
-def _case_twins(labels: Sequence[Any]) -> tuple[str, str] | None:
-    """Two spellings of one name would silently be two states."""
-    spellings: dict[str, str] = {}
-    for label in (label for label in labels if isinstance(label, str)):
-        if spellings.setdefault(label.casefold(), label) != label:
-            return spellings[label.casefold()], label
-    return None
-
-
 def _cells(labels: Sequence[Hashable]) -> np.ndarray:
     """The labels as cells, provided that reading them gives the same labels back."""
     if not isinstance(labels, range):
-        if twins := _case_twins(labels):
+        if twins := case_twins(labels):
             raise ValueError(
-                f"a CSV cannot tell {twins[0]!r} from {twins[1]!r}: save as .npz instead"
+                f"a table cannot tell {twins[0]!r} from {twins[1]!r}: save as .npz instead"
             )
         returned = _number(np.array([str(label).strip() or "?" for label in labels], object))[1]
         for label, back in zip(labels, returned, strict=False):
             if label != back or len(labels) != len(returned):
                 raise ValueError(
-                    f"a CSV cannot keep the label {label!r} as it is and in its place (it holds "
+                    f"a table cannot keep the label {label!r} as it is and in its place (it holds "
                     "plain text, and whole numbers in rising order): save as .npz instead"
                 )
     return np.array(labels, object)

@@ -41,6 +41,11 @@ def _minari_episode(episode: Any, probability_key: str) -> dict[str, Any]:
     }
     if probability_key in infos:
         columns["behavior_prob"] = infos[probability_key][-n_steps:]  # the first is the reset's
+    if "action_mask" in infos:
+        masks = np.asarray(infos["action_mask"])
+        if len(masks) != n_steps + 1:
+            raise ValueError("an episode must record an action_mask with each of its observations")
+        columns |= {"action_mask": masks[:-1], "next_action_mask": masks[1:]}
     return columns
 
 
@@ -54,6 +59,11 @@ def from_replay_buffer(buffer: Any) -> dict[str, Any]:
         raise ValueError(
             "with optimize_memory_usage the buffer overwrites each episode's last observation "
             "and does not record time limits: collect without it"
+        )
+    if not buffer.handle_timeout_termination:
+        raise ValueError(
+            "with handle_timeout_termination=False the buffer stores a time limit as a "
+            "termination, which makes values wrong: collect with it set to True"
         )
     size = buffer.buffer_size
     order = (buffer.pos + np.arange(size)) % size if buffer.full else np.arange(buffer.pos)
@@ -87,5 +97,5 @@ def _join(pieces: list[dict[str, Any]]) -> dict[str, Any]:
     if not pieces:
         raise ValueError("the dataset has no episodes")
     if any(piece.keys() != pieces[0].keys() for piece in pieces):
-        raise ValueError("only some of the episodes record behaviour probabilities")
+        raise ValueError("only some of the episodes record behaviour probabilities or masks")
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
