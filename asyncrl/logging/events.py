@@ -1,22 +1,25 @@
 """TensorBoard's event files.
 
 Its own writer checksums in pure Python, at 134 ms per MB, and reports a full disk from a
-thread that nobody hears. The framing is two checksummed fields, so we write it directly.
+thread that nobody hears. The framing is two checksummed fields, so we do it ourselves.
 """
 
 import itertools
 import re
 import struct
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.metadata import PLUGIN_NAME as HPARAMS
 
 from asyncrl.files import PathLike
+
+_PREFIX = "events.out.tfevents"
 
 
 def new_run_folder(root: PathLike, name: str) -> Path:
@@ -44,20 +47,64 @@ class EventFile:
 
     def write(self, step: int, values: Iterable[Any], wall_time: float | None = None) -> None:
         now = wall_time or time.time()
-        events = [Event(wall_time=now, step=step, summary=Summary(value=values))]
+        values = list(values)
         path, self._path = self._path, None  # nothing after a torn record could be read
-        if path is None:
-            seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-            path = self.folder / f"events.out.tfevents.{seconds}.{nanoseconds:09d}.asyncrl"
-            # START drops what an earlier, longer run logged from this step on.
-            start = Event(wall_time=now, step=step, session_log=SessionLog(status=SessionLog.START))
-            events[:0] = [Event(wall_time=now, file_version="brain.Event:2"), start]
         try:
-            with path.open("ab") as file:
-                file.write(b"".join(_record(event.SerializeToString()) for event in events))
+            if path is None:
+                path = self._begin(step, values, now)
+            else:
+                _append(path, Event(wall_time=now, step=step, summary=Summary(value=values)))
         except OSError as error:
             raise _cannot_log(self.folder, error) from error
         self._path = path
+
+    def _begin(self, step: int, values: list[Any], now: float) -> Path:
+        """Start a file, which replaces what an earlier, longer run logged after `step`."""
+        version, nanoseconds = Event(wall_time=now, file_version="brain.Event:2"), time.time_ns()
+        earlier, settings = read_events(self.folder), [v for v in values if _is_hparams(v)]
+        # START drops `step` itself too, so we repeat what was there, such as an evaluation.
+        repeated = {v.tag: v for e in earlier if e.step == step for v in e.summary.value}
+        summary = Summary(value=(repeated | {value.tag: value for value in values}).values())
+        if earlier and settings:
+            # TensorBoard keeps the first hparams that it reads, and reads files in order of name.
+            first = self.folder / f"{_PREFIX}.0.{10**19 - nanoseconds:019d}.asyncrl"
+            _append(first, version, Event(wall_time=now, summary=Summary(value=settings)))
+        path = self.folder / f"{_PREFIX}.{nanoseconds // 10**9}.{nanoseconds % 10**9:09d}.asyncrl"
+        start = Event(wall_time=now, step=step, session_log=SessionLog(status=SessionLog.START))
+        _append(path, version, start, Event(wall_time=now, step=step, summary=summary))
+        return path
+
+
+def read_events(folder: PathLike) -> list[Any]:
+    """A run's events, without those that a resumed run has replaced."""
+    events: list[Any] = []
+    for path in sorted(Path(folder).glob(f"{_PREFIX}.*")):
+        for event in map(Event.FromString, _records(path.read_bytes())):
+            if event.session_log.status == SessionLog.START:
+                events = [earlier for earlier in events if earlier.step < event.step]
+            events.append(event)
+    return events
+
+
+def _is_hparams(value: Any) -> bool:
+    return value.metadata.plugin_data.plugin_name == HPARAMS
+
+
+def _append(path: Path, *events: Any) -> None:
+    with path.open("ab") as file:
+        file.write(b"".join(_record(event.SerializeToString()) for event in events))
+
+
+def _records(contents: bytes) -> Iterator[bytes]:
+    """Up to the first that is torn."""
+    position = 0
+    while position + 12 <= len(contents):
+        (length,) = struct.unpack_from("<Q", contents, position)
+        record = _record(data := contents[position + 12 : position + 12 + length])
+        if not contents.startswith(record, position):
+            return
+        yield data
+        position += len(record)
 
 
 def _cannot_log(folder: PathLike, error: OSError) -> OSError:

@@ -1,6 +1,6 @@
 """What one logging point holds."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ class Parameter(NamedTuple):
     whole: np.ndarray | None
     shown: np.ndarray | None = None  # for a table of states and actions, the entries in use
     limits: tuple[float, float] | None = None
+    row_labels: Sequence[Hashable] | None = None  # the states of `sample`; by default 0, 1, ...
+    column_labels: Sequence[Hashable] | None = None  # its actions
 
 
 class Point(NamedTuple):

@@ -1,7 +1,6 @@
 """Reading a run's log back into NumPy."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +15,14 @@ class Series(NamedTuple):
 
 def read_log(log_dir: PathLike) -> dict[str, Series]:
     """Every scalar and exact tensor of one run, by tag, such as `read_log(path)["Q/tensor"]`."""
-    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
     from tensorboard.util.tensor_util import make_ndarray
 
-    files = sorted(Path(log_dir).glob("events.out.tfevents.*"))
-    if not files:
+    from asyncrl.logging.events import read_events  # TensorBoard is slow to import
+
+    if not (events := read_events(log_dir)):
         raise FileNotFoundError(f"{log_dir} holds no log: pass one run's folder, as agent.log_dir")
     points: dict[str, dict[int, Any]] = defaultdict(dict)
-    for event in (event for file in files for event in LegacyEventFileLoader(str(file)).Load()):
-        if event.session_log.status == event.session_log.START:  # a resume replaces what follows
-            for series in points.values():
-                for step in [step for step in series if step >= event.step]:
-                    del series[step]
+    for event in events:
         for value in event.summary.value:
             if value.HasField("simple_value"):
                 points[value.tag][event.step] = value.simple_value
@@ -36,5 +31,4 @@ def read_log(log_dir: PathLike) -> dict[str, Series]:
     return {
         tag: Series(np.array([*series]), np.array([*series.values()]))
         for tag, series in points.items()
-        if series
     }

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from asyncrl import blas
-from asyncrl.logging import summaries
+from asyncrl.logging import heatmap, summaries
 from asyncrl.logging.events import EventFile
 from asyncrl.logging.point import Parameter, Point
 
@@ -80,7 +80,7 @@ class RunLog:
 
 
 def _views(name: str, parameter: Parameter) -> Iterator[Any]:
-    sample, whole, shown, limits = parameter
+    sample, whole, shown, limits, states, actions = parameter
     numbers = sample.ravel() if shown is None else sample[shown]
     if whole is not None:
         yield summaries.tensor(f"{name}/tensor", whole)
@@ -89,6 +89,7 @@ def _views(name: str, parameter: Parameter) -> Iterator[Any]:
     yield summaries.histogram(f"{name}/histogram", numbers)
     if shown is not None:
         low, high = limits or (numbers.min(), numbers.max())
-        yield summaries.heatmap(f"{name}/heatmap", sample, shown, low, high)
+        picture = heatmap.draw(sample, shown, low, high, states, actions)
+        yield summaries.image(f"{name}/heatmap", picture)
     elif numbers.size <= _MAX_CURVES:
         yield from summaries.scalars({f"{name}/{i}": x for i, x in enumerate(numbers.tolist())})
