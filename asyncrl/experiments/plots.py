@@ -1,33 +1,34 @@
 """Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
 from asyncrl import exact, policies, sa, validation
 from asyncrl.aliases import Environment, Policy
+from asyncrl.envs import FiniteMDPEnv
 from asyncrl.envs.grid import MOVES
-from asyncrl.experiments.plan import RETURN
+from asyncrl.experiments import drawing
+from asyncrl.experiments.drawing import COLOURS, Line, axes, plain
 from asyncrl.experiments.results import SweepResult
-from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
-from asyncrl.wrappers import layers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "--", "-.", ":")
 _NAMES = {
     "rmspbe": "RMSPBE",
     "rmsve": "RMSVE",
     "theta_step": "step size of θ",
     "w_step": "step size of w",
+    "lam": "λ",
+    "epsilon": "ε",
 }
 _MOST_ARROWS = 2500
-_SYMBOL_STYLE: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold"}
+_SYMBOLS: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold"}
 
 
 def learning_curves(
@@ -38,19 +39,23 @@ def learning_curves(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Means over seeds with 95% bands, for each learner's best setting or for all settings."""
-    ax, metric = _axes(ax), result.metric(metric)
-    curves, n_steps = result.mean_curves(metric), len(result.steps)
-    shown = sorted(result.best(metric, by).index) if best_only else range(len(result.settings))
-    for number, setting in enumerate(shown):
-        label = _describe(result.settings[setting])
+    metric, n_steps = result.metric(metric), len(result.steps)
+    curves, lines = result.mean_curves(metric), []
+    shown = sorted(result.best(by=by, metric=metric).index) if best_only else None
+    labels = _describe(result.settings)
+    for setting in range(len(labels)) if shown is None else shown:
+        label = labels[setting]
         if n_diverged := result.diverged[setting].sum():
             label += f" [{n_diverged} of {len(result.seeds)} diverged]"
         rows = curves.iloc[setting * n_steps : (setting + 1) * n_steps]
-        _band(ax, rows["step"], rows, number, label)
+        lines.append(Line(label, result.steps, *rows[["mean", "low", "high"]].to_numpy().T))
+    ax = axes(ax)
+    drawing.lines(ax, lines, is_error=not result.is_gain(metric))
+    if not drawing.scale_if_geometric(ax, result.steps):
+        ax.locator_params(axis="x", nbins=5)
+        ax.ticklabel_format(axis="x", scilimits=(-3, 5), useMathText=True)
     ax.set(xlabel="steps", ylabel=_name(metric))
-    ax.locator_params(axis="x", nbins=5)
-    ax.ticklabel_format(axis="x", scilimits=(-3, 5), useMathText=True)
-    return _finish(ax, metric)
+    return drawing.finish(ax)
 
 
 def sensitivity(
@@ -59,30 +64,39 @@ def sensitivity(
     metric: str | None = None,
     by: str = "area",
     ax: "Axes | None" = None,
+    *,
+    per: str | None = None,
 ) -> "Axes":
-    """Each learner's score against one numeric setting, with the others at their best."""
-    metric = result.metric(metric)
-    table = result.summary(metric, by).sort_values("mean", ascending=metric != RETURN)
-    if parameter not in table or table[parameter].dtype.kind not in "if":
-        raise ValueError(f"the sweep has no numeric setting {parameter!r}")
-    ax, table = _axes(ax), table.dropna(subset=parameter).drop_duplicates(["learner", parameter])
-    for number, (learner, rows) in enumerate(table.sort_index().groupby("learner", sort=False)):
-        rows = rows.sort_values(parameter)
-        _band(ax, rows[parameter], rows, number, learner, marker="o", markersize=3.5)
-        if len(lost := rows[parameter][rows["diverged"] > 0]):
-            heights, place = np.full(len(lost), 0.98 - 0.035 * number), ax.get_xaxis_transform()
-            ax.plot(lost, heights, "x", color=_COLOURS[number % len(_COLOURS)], transform=place)
-    if (table["diverged"] > 0).any():
-        ax.plot([], [], "x", color="grey", label="some seed diverged")
-    if table[parameter].min() > 0 and table[parameter].max() >= 10 * table[parameter].min():
-        ax.set_xscale("log")
+    """Each learner's score against one setting, with the others at their best.
+
+    With `per`, there is one line for each value of that second setting.
+    """
+    metric, summary = result.metric(metric), result.summary(metric, by)
+    swept = dict.fromkeys(key for setting in result.settings for key in [*setting][1:])
+    for name in (parameter, per or parameter):
+        if name not in swept:
+            raise ValueError(f"the sweep has no setting {name!r}: it has {', '.join(swept)}")
+    values = list(dict.fromkeys(s[parameter] for s in result.settings if parameter in s))
+    is_numeric = all(type(value) in (int, float) for value in values)
+    groups: dict[tuple[Any, ...], dict[Any, int]] = {}
+    for number, setting in enumerate(result.settings):
+        if parameter in setting:
+            key = tuple((name, setting[name]) for name in ("learner", per) if name in setting)
+            groups.setdefault(key, {})[number] = setting[parameter]
+    is_error, lines = not result.is_gain(metric), []
+    for label, group in zip(_describe([*map(dict, groups)]), groups.values(), strict=True):
+        x = [value if is_numeric else values.index(value) for value in group.values()]
+        rows = summary.loc[list(group), ["mean", "low", "high"]].assign(x=x)
+        rows = rows.sort_values(["x", "mean"], ascending=[True, is_error]).drop_duplicates("x")
+        lines.append(Line(label, *rows[["x", "mean", "low", "high"]].to_numpy().T))
+    ax = axes(ax)
+    drawing.lines(ax, lines, is_error, ceiling=_ceiling(lines) if is_error else np.inf, marker="o")
+    if is_numeric:
+        drawing.scale_if_geometric(ax, np.sort(values))
+    else:
+        drawing.name_ticks(ax, [re.sub(r"(initial|exponent|offset)=", "", str(v)) for v in values])
     ax.set(xlabel=_name(parameter), ylabel=f"{'mean' if by == 'area' else 'final'} {_name(metric)}")
-    _finish(ax, metric)
-    good = table["mean"][np.isfinite(table["mean"])]
-    ceiling = 5 * max(good.median(), good.groupby(table["learner"]).min().max())
-    if metric != RETURN and good.max() > ceiling > 0:
-        ax.set_ylim(0.8 * good.min(), ceiling)  # or one wild setting flattens the rest
-    return ax
+    return drawing.finish(ax)
 
 
 def grid_policy(
@@ -91,26 +105,31 @@ def grid_policy(
     values: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Arrows for `policy` over `values`, by default the optimal ones, on a grid or FrozenLake."""
-    world = World(env)
-    core = layers(world.env)[-1]
-    is_lake = hasattr(core, "nrow") and hasattr(core, "desc")
-    if getattr(core, "grid", None) is None and not is_lake:
-        raise ValueError(f"{world.name} is not a grid world or a FrozenLake")
-    cells = core.desc.astype(str) if is_lake else core.grid.cells
-    mdp = FiniteMDP.from_env(world.env)
+    """Arrows for `policy` over `values`, by default the optimal ones.
+
+    The environment is a grid world, FrozenLake or CliffWalking.
+    """
+    from matplotlib.patheffects import withStroke
+
+    if not isinstance(env, gym.Env):
+        env = gym.make(env) if isinstance(env, str) else FiniteMDPEnv(env)
+    (cells, moves), mdp = _map(env.unwrapped), FiniteMDP.from_env(env)
     policy = exact.solve(mdp).pi if policy is None else policy
     table = policies.as_table("policy", policy, mdp.action_mask, mdp.terminal)
     values = exact.evaluate(mdp, table) if values is None else values
-    values = validation.finite("values", values, (mdp.n_states,))
-    ax, (rows, columns) = _axes(ax), np.nonzero(cells != "#")
-    picture = np.full(cells.shape, np.nan)
-    picture[rows, columns] = np.where(mdp.terminal, np.nan, values)
+    values = validation.floats("values", values)
+    validation.shaped("values", values, (mdp.n_states,))
+    ax, (rows, columns) = axes(ax), np.nonzero(cells != "#")
+    is_cliff = np.isin(cells[rows, columns], ["C", "G"]) & hasattr(env.unwrapped, "_cliff")
+    is_blank, picture = mdp.terminal | is_cliff, np.full(cells.shape, np.nan)
+    picture[rows, columns] = np.where(is_blank, np.nan, values)  # −∞, in a trap, is blank too
     ax.imshow(cells == "#", cmap="Greys", vmin=-0.15, vmax=1.3)
-    ax.figure.colorbar(ax.imshow(picture, cmap="YlGnBu_r"), ax=ax, label="value", shrink=0.8)
+    side: Any = "bottom" if cells.shape[1] > 2 * cells.shape[0] else "right"
+    image = ax.imshow(picture, cmap="YlGnBu_r")
+    ax.figure.colorbar(image, ax=ax, label="value", shrink=0.8, location=side)
     stride = int(np.ceil(np.sqrt(cells.size / _MOST_ARROWS)))
-    drawn = ~mdp.terminal & (rows % stride == 0) & (columns % stride == 0)
-    for action, (down, right) in enumerate(MOVES.values()):
+    drawn = ~is_blank & (rows % stride == 0) & (columns % stride == 0)
+    for action, (down, right) in enumerate(moves):
         used = drawn & (table[:, action] > 0.05)
         length = 0.42 * stride * np.sqrt(table[used, action])
         ax.quiver(
@@ -118,10 +137,11 @@ def grid_policy(
             units="xy", scale=1, width=0.07 * stride, headwidth=3, headlength=3, headaxislength=3,
             color="white", edgecolor="black", linewidth=0.5,
         )  # fmt: skip
+    halo = [withStroke(linewidth=2, foreground="white")]
     for row, column in np.argwhere(~np.isin(cells, list("#.F")))[:_MOST_ARROWS]:
         corner = 0.33 * (cells[row, column] == "S")
-        symbol, colour = _text(cells[row, column]), _COLOURS[1] if corner else "black"
-        ax.text(column - corner, row - corner, symbol, color=colour, **_SYMBOL_STYLE)
+        symbol, size = plain(cells[row, column]), "x-small" if corner else "medium"
+        ax.text(column - corner, row - corner, symbol, size=size, path_effects=halo, **_SYMBOLS)
     ax.set(xlabel="column", ylabel="row")
     ax.locator_params(integer=True)
     return ax
@@ -140,67 +160,50 @@ def path_and_limit(
     window = left if window is None else window
     n_points = int(np.clip(20 * window, 2000, 200_000))
     times, limit = sa.limit_from(path, field, step, window, n_points)
-    ax, run = _axes(ax), path.at(times)
-    moving = sorted(np.argsort(-np.ptp(limit, axis=0), kind="stable")[: len(_COLOURS) - 1])
-    for component, colour in zip(moving, _COLOURS, strict=False):
-        label = f"component {component}" if labels is None else _text(labels[component])
+    ax, run = axes(ax), path.at(times)
+    moving = sorted(np.argsort(-np.ptp(limit, axis=0), kind="stable")[: len(COLOURS) - 1])
+    for component, colour in zip(moving, COLOURS, strict=False):
+        label = f"component {component}" if labels is None else plain(labels[component])
         ax.plot(times, run[:, component], color=colour, linewidth=1.2, label=label)
     ax.plot(times, limit[:, moving], "k--", linewidth=0.9)[0].set_label("limit")
     ax.set(xlabel="time (sum of step sizes)", ylabel="iterate")
-    return _finish(ax, None)
+    return drawing.finish(ax)
 
 
-def _axes(ax: "Axes | None") -> "Axes":
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(figsize=(6, 4), dpi=150, layout="constrained")[1]
-
-
-def _band(ax: Any, x: Any, rows: Any, number: int, label: str, **style: Any) -> None:
-    colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)]
-    mean, low, high = (rows[k].where(np.isfinite(rows[k])) for k in ("mean", "low", "high"))
-    ax.plot(x, mean, color=colour, linestyle=dashes, label=_text(label), **style)
-    if (mean.dropna() > 0).all():
-        low = low.where(low > 0, mean / 10)  # a log axis has no room below 0
-    ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
+def _map(core: Any) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """The map's characters, and each action's move down and to the right."""
+    if getattr(core, "grid", None) is not None:
+        return core.grid.cells, [*MOVES.values()]
+    if hasattr(core, "nrow") and hasattr(core, "desc"):
+        return core.desc.astype(str), [*MOVES.values()]
+    if hasattr(core, "_cliff"):
+        cells = np.where(core._cliff, "C", ".")
+        cells.flat[[core.start_state_index, -1]] = ["S", "G"]
+        return cells, [MOVES[name] for name in ("up", "right", "down", "left")]
+    raise ValueError(f"{type(core).__name__} is not a grid world, FrozenLake or CliffWalking")
 
 
-def _finish(ax: Any, metric: str | None) -> "Axes":
-    from matplotlib.transforms import ScaledTranslation
-
-    heights = np.concatenate([line.get_ydata() for line in ax.lines if line.get_label()[0] != "_"])
-    heights = heights[heights > 0]
-    if metric not in (None, RETURN) and len(heights) and heights.max() > 30 * heights.min():
-        ax.set_yscale("log")
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(alpha=0.25)
-    longest = max(len(label) for label in ax.get_legend_handles_labels()[1])
-    n_columns = int(np.clip(16 * ax.bbox.width / ax.figure.dpi // (longest + 6), 1, 4))
-    below = ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)  # where it hides no curve
-    place = {
-        "loc": "upper center",
-        "bbox_to_anchor": (0.5, 0),
-        "bbox_transform": ax.transAxes + below,
-    }
-    ax.legend(frameon=False, fontsize="small", ncols=n_columns, **place)
-    return ax
+def _ceiling(lines: list[Line]) -> float:
+    """High enough for each line's best score, but not so that one wild score flattens the rest."""
+    finite = [means for line in lines if len(means := line.mean[np.isfinite(line.mean)])]
+    typical = max(np.median(np.concatenate(finite)), *map(np.min, finite)) if finite else 0
+    return 5 * typical if typical > 0 else np.inf
 
 
-def _describe(setting: dict[str, Any]) -> str:
-    values = [
-        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}"
-        for k, v in setting.items()
-        if k != "learner"
-    ]
-    return setting["learner"] + (f" ({', '.join(values)})" if values else "")
+def _describe(settings: list[dict[str, Any]]) -> list[str]:
+    """Labels with the fewest digits that tell the settings apart."""
+
+    def label(setting: dict[str, Any], digits: int) -> str:
+        values = [
+            f"{k}={v:.{digits}g}" if isinstance(v, float) else f"{k}={v}"
+            for k, v in setting.items()
+            if k != "learner"
+        ]
+        return setting["learner"] + (f" ({', '.join(values)})" if values else "")
+
+    attempts = ([label(setting, digits) for setting in settings] for digits in range(3, 18))
+    return max(attempts, key=lambda labels: len(set(labels)))
 
 
 def _name(key: str) -> str:
-    return _NAMES.get(key, key.replace("_", " "))
-
-
-def _text(label: Any) -> str:
-    """Matplotlib would read what lies between two dollar signs as mathematics."""
-    return str(label).replace("$", r"\$")
+    return _NAMES.get(key, plain(key.replace("_", " ")))

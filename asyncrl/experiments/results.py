@@ -12,7 +12,7 @@ from asyncrl.files import PathLike
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_HEADLINES = ("rmspbe", "policy_loss", RETURN)
+_HEADLINES = ("rmspbe", "relative_regret", "policy_loss", RETURN)
 
 
 class SweepResult:
@@ -44,11 +44,15 @@ class SweepResult:
         return cls(*store.read(folder))
 
     def metric(self, name: str | None = None) -> str:
-        """`name` if the sweep measured it; by default RMSPBE, policy loss, or else the return."""
+        """`name` if the sweep measured it; by default RMSPBE, relative regret or a return."""
         name = name or next(headline for headline in _HEADLINES if headline in self.curves)
         if name not in self.curves:
             raise ValueError(f"metric must be one of {', '.join(self.curves)}, not {name!r}")
         return name
+
+    def is_gain(self, metric: str | None = None) -> bool:
+        """Whether more is better, as for a return."""
+        return self.metric(metric).endswith("_return")
 
     def to_dataframe(self) -> "DataFrame":
         """One row per run and step."""
@@ -76,7 +80,7 @@ class SweepResult:
 
     def best(self, metric: str | None = None, by: str = "area") -> "DataFrame":
         """Each learner's best row of `summary`, the best first."""
-        is_error = self.metric(metric) != RETURN
+        is_error = not self.is_gain(metric)
         ranked = self.summary(metric, by).sort_values("mean", ascending=is_error, kind="stable")
         return ranked.drop_duplicates("learner")
 
@@ -96,7 +100,7 @@ class SweepResult:
             file.write(step, summaries.scalars(scores | {"diverged": self.diverged[number].mean()}))
 
     def __repr__(self) -> str:
-        size = f"{len(self.settings)} settings × {len(self.seeds)} seeds"
+        size = f"{len(self.settings)} settings x {len(self.seeds)} seeds"
         title = f"SweepResult({size}, {self.diverged.sum()} diverged); best mean {self.metric()}:"
         return f"{title}\n{self.best().to_string(index=False)}"
 
