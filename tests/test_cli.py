@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import click
 import pandas as pd
 import pytest
 
 import asyncrl
 from asyncrl import envs
+from asyncrl.cli import command
 
 LAKE = "--env FrozenLake-v1"
 
@@ -78,6 +80,11 @@ def test_a_sweep_from_a_file_equals_one_from_flags_and_plots(cli):
         (f"train actor-critic {LAKE} --gamma 2", "gamma"),
         (f"train actor-critic {LAKE} --lam 0.5", "takes no lam"),
         (f"train actor-critic {LAKE} --logdir file/runs", "could not log"),
+        (f"train actor-critic {LAKE} --env-arg map_name=5x5", "map_name='5x5'"),
+        (f"check actor-critic {LAKE} --env-arg size=5", "argument 'size'"),
+        (f"solve {LAKE} --env-arg desc=3", "desc=3"),
+        ("train actor-critic --env files/robot.tra", "files/robot.tra is neither"),
+        ("train actor-critic --env file", "file is neither"),
         ("train --resume", "no run to resume"),
         ("solve file.npz", "damaged"),
         ("sweep importing.toml", "imports a module"),
@@ -120,3 +127,50 @@ def test_a_faulty_study_is_refused_with_the_key(cli, line, message):
     Path("study.toml").write_text(STUDY + line)
     status, _, err = cli("sweep study.toml")
     assert (status, message in err) == (1, True)
+
+
+def test_a_bare_resume_goes_on_only_with_the_same_command(cli):
+    def run_of(words):
+        status, out, _ = cli(f"train q-learning --steps 100 --resume --env {words}")
+        assert status == 0
+        return int(out.split("QLearning_")[1].split()[0])
+
+    options = "--env-arg is_slippery=false", "--env-arg map_name=8x8"
+    assert run_of(f"FrozenLake-v1 --gamma 0.5 {options[0]} {options[1]}") == 1
+    assert run_of("FrozenLake-v1") == 2
+    assert run_of("FrozenLake-v1 --seed 1") == 3
+    assert run_of("FrozenLake-v1 --seed 0") == 2
+    assert run_of(f"FrozenLake-v1 {options[1]} {options[0]} --gamma .5") == 1
+    envs.forest().save("model.csv")
+    assert [run_of("model.csv"), run_of("model.csv")] == [4, 4]
+    envs.forest(gamma=0.5).save("model.csv")
+    assert run_of("model.csv") == 5
+    assert "QLearning_5" in cli("train --resume --steps 200")[1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sweep --learner td --env out/results.csv --steps 10 -o out",
+        "sweep --learner td --env asyncrl/Forest-v0 --steps 10 -o out",
+        "plot grid --env out/results.csv -o link.png",
+        "plot path td --env out/results.csv -o link.png",
+    ],
+)
+def test_no_command_writes_over_its_input_or_a_strangers_file(cli, line):
+    envs.forest().save(model := Path("out/results.csv"))
+    Path("link.png").symlink_to(model)
+    before = model.read_bytes()
+    status, _, err = cli(line)
+    assert (status != 0, "results.csv" in err, model.read_bytes()) == (True, True, before)
+
+
+def test_all_help_is_ascii(cli):
+    def paths(group):
+        for name, member in group.commands.items():
+            yield name
+            if isinstance(member, click.Group):
+                yield from (f"{name} {rest}" for rest in paths(member))
+
+    lines = ["--help", "envs", *(f"{path} --help" for path in paths(command))]
+    assert [line for line in lines if not cli(line)[1].isascii()] == []

@@ -31,15 +31,18 @@ _sweep_options = recipes.options(
 @click.option("--all", "every", is_flag=True, help="Every setting, not only each learner's best.")
 def curves(folder: Path, metric: Any, by: str, output: Path, every: bool) -> None:
     """Learning curves of the sweep in FOLDER."""
+    recipes.refuse_overwrite(output, *folder.glob("*.npz"))
     _save(output, plots.learning_curves, SweepResult.load(folder), metric, not every, by)
 
 
 @plot.command()
 @_sweep_options
 @click.option("--parameter", default="theta_step")
-def sensitivity(folder: Path, metric: Any, by: str, output: Path, parameter: str) -> None:
+@click.option("--per", help="A second setting, with one line for each of its values.")
+def sensitivity(folder: Path, metric: Any, by: str, output: Path, parameter: str, per: Any) -> None:
     """The score against one setting, from the sweep in FOLDER."""
-    _save(output, plots.sensitivity, SweepResult.load(folder), parameter, metric, by)
+    recipes.refuse_overwrite(output, *folder.glob("*.npz"))
+    _save(output, plots.sensitivity, SweepResult.load(folder), parameter, metric, by, per=per)
 
 
 @plot.command()
@@ -48,6 +51,7 @@ def sensitivity(folder: Path, metric: Any, by: str, output: Path, parameter: str
 @_output
 def grid(env: Any, env_args: Any, gamma: Any, checkpoint: str | None, output: Path) -> None:
     """A grid world's policy over its values."""
+    recipes.refuse_overwrite(output, env, checkpoint)
     problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
     if checkpoint:
         agent = agents.load(checkpoint, problem)
@@ -72,6 +76,7 @@ def path(
     seed: int, output: Path, **words: Any,
 ) -> None:  # fmt: skip
     """Train LEARNER, and draw its slow iterate beside the limit ODE."""
+    recipes.refuse_overwrite(output, env, *words.values())
     problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
     agent = recipes.make_agent(learner, problem, gamma, words, seed=seed)
     field, (slow, _) = diagnostics.limit(agent).field, diagnostics.follow(agent, steps, 2000)
@@ -82,11 +87,11 @@ def path(
     _save(output, plots.path_and_limit, slow, field, from_step, window, labels)
 
 
-def _save(output: Path, draw: Any, *arguments: Any) -> None:
+def _save(output: Path, draw: Any, *arguments: Any, **keywords: Any) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6, 4), dpi=200, layout="constrained")
-    draw(*arguments, ax=figure.subplots())
+    draw(*arguments, ax=figure.subplots(), **keywords)
     with replace_atomically(output) as file:
         figure.savefig(file, format=output.suffix[1:].lower() or "png")
     click.echo(f"wrote {output}")

@@ -1,8 +1,9 @@
 """From the words of a command line or a TOML file to environments, policies and agents."""
 
 import ast
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from asyncrl import agents, exact, features, validation
 from asyncrl.agents import LEARNERS, Agent, PredictionAgent
 from asyncrl.envs import FiniteMDPEnv
-from asyncrl.files import archive, is_table
+from asyncrl.files import PathLike, archive, is_table
 from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw
@@ -52,7 +53,7 @@ env_options = options(
 learner_options = options(
     click.option("--epsilon", type=float, help="The probability of a uniform action."),
     *(click.option(f"--{name}-step", help=_STEP_HELP) for name in _STEPS),
-    click.option("--lam", type=float, help="The λ of eligibility traces."),
+    click.option("--lam", type=float, help="The lambda of eligibility traces."),
     click.option("--features", help=f"{_FEATURE_HELP}."),
     click.option(
         "--target", "target_policy", help=f"{_POLICY_HELP} By default the problem's, or optimal."
@@ -95,9 +96,35 @@ def refuse_imports(name: Any, source: Any) -> None:
 def make_env(name: str | None, arguments: dict[str, Any], gamma: float | None) -> Any:
     if name is None:
         raise click.UsageError("missing option --env")
-    if not is_model_file(name):
-        return gym.make(name, **arguments)
-    return FiniteMDPEnv(FiniteMDP.load(name, gamma), **arguments)
+    model = FiniteMDP.load(name, gamma) if is_model_file(name) else None
+    looks_like_path = Path(name).exists() or (Path(name).suffix and ":" not in name)
+    try:
+        return gym.make(name, **arguments) if model is None else FiniteMDPEnv(model, **arguments)
+    except Exception as error:  # a constructor may raise anything
+        if model is None and looks_like_path and name not in gym.registry:
+            kinds = "a Gymnasium id, or a model in a .csv or .npz file"
+            raise ValueError(f"--env takes {kinds}, and {name} is neither") from error
+        if isinstance(error, gym.error.UnregisteredEnv):
+            raise
+        given = " with " * bool(arguments) + ", ".join(f"{k}={v!r}" for k, v in arguments.items())
+        cause = str(error).partition(" was raised from the environment creator")[0]
+        cause = f"it knows no {cause}" if isinstance(error, KeyError) else cause
+        raise ValueError(f"{name} could not be made{given}: {cause or repr(error)}") from error
+
+
+def input_files(words: Iterable[Any]) -> list[Path]:
+    """The files that these words name. A checkpoint may be named without its suffix."""
+    paths = [Path(word) for word in words if isinstance(word, str | Path) and Path(word).name]
+    spellings = (each for path in paths for each in (path, archive.with_suffix(path)))
+    return [path for path in dict.fromkeys(spellings) if os.path.isfile(path)]
+
+
+def refuse_overwrite(output: PathLike | None, *inputs: Any) -> None:
+    """No command writes over what it reads, by any name or link. Other words are passed over."""
+    if output is not None and Path(output).exists():
+        for path in input_files(inputs):
+            if path.samefile(output):
+                raise click.UsageError(f"writing {output} would overwrite the input {path}")
 
 
 def find_learner(name: str) -> type[Agent]:

@@ -8,6 +8,7 @@ import click
 
 from asyncrl import experiments
 from asyncrl.cli import recipes, study_file
+from asyncrl.experiments import store
 
 
 @click.command()
@@ -15,7 +16,7 @@ from asyncrl.cli import recipes, study_file
 @click.option("--learner", "learners", multiple=True, help="Give it once for each learner.")
 @recipes.env_options
 @click.option(
-    "--grid", multiple=True, metavar="KEY=A,B,…", help="A power law is written (1,0.8,100)."
+    "--grid", multiple=True, metavar="KEY=A,B,...", help="A power law is written (1,0.8,100)."
 )
 @click.option("--set", "fixed", multiple=True, metavar="KEY=VALUE", help="For every learner.")
 @click.option("--seeds", type=recipes.Count(), help="[default: 10]")
@@ -30,7 +31,7 @@ from asyncrl.cli import recipes, study_file
 @click.option("--metric", help="By default rmspbe or policy_loss.")
 @click.option("--by", default="area", type=click.Choice(["area", "final"]))
 def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **flags: Any) -> None:
-    """Run learners × settings × seeds, from a TOML FILE, from flags, or both; flags win."""
+    """Run each learner, setting and seed, from a TOML FILE, from flags, or both; flags win."""
     study = _merged(study_file.read(file) if file else {}, flags)
     if not study.get("learners"):
         raise click.UsageError("name a learner, with --learner or `learners` in the file")
@@ -48,19 +49,33 @@ def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **
     if stray := sorted(words.keys() & inspect.signature(experiments.sweep).parameters):
         raise ValueError(f"{stray[0]} is not a learner's setting")
     fixed = recipes.interpret_all(words, env, gamma)
+    table = _claim_table(study, file)
     result = experiments.sweep(
         learners, env, grids, study.get("seeds", 10), study.get("steps", 10**5),
         points=study.get("points", 20), output=study.get("output"),
         tensorboard_log=study.get("logdir"), n_jobs=jobs, client=scheduler, **fixed,
     )  # fmt: skip
-    if study.get("output"):
+    if table:
         from asyncrl.files import tables
 
-        tables.write(Path(study["output"], "results.csv"), result.to_dataframe())
+        tables.write(table, result.to_dataframe())
     click.echo(f"{result.diverged.size:,} runs, {result.diverged.sum():,} diverged")
     score = f"{by} of {result.metric(metric)}"
     click.echo(f"best setting of each learner, by {score}, with a 95% interval:")
     click.echo(result.best(metric, by).to_string(index=False, na_rep="-"))
+
+
+def _claim_table(study: dict[str, Any], file: Path | None) -> Path | None:
+    """Where results.csv goes, unless that is an input or somebody else's file."""
+    if not study.get("output"):
+        return None
+    table = Path(study["output"], "results.csv")
+    parts = [study.get("fixed", {}), *recipes.listed(study.get("grid", {}))]
+    words = [word for part in parts for value in part.values() for word in recipes.listed(value)]
+    recipes.refuse_overwrite(table, file, study.get("env"), *words)
+    if table.exists() and not store.holds_sweep(table.parent):
+        raise ValueError(f"{table} exists, and no sweep wrote it: use another folder")
+    return table
 
 
 def _merged(study: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`asyncrl train`: a run that logs, keeps a checkpoint, and can be resumed."""
 
+import hashlib
 import json
 import signal
 import sys
@@ -41,6 +42,7 @@ def train(steps: int | None, logdir: Path, resume: str | None, **words: Any) -> 
     folder = _find_run(resume, logdir, given) if resume else None
     recipe = _read_recipe(folder, given) if folder else {"seed": 0, **given}
     recipe["steps"] = recipe.get("steps", _DEFAULT_STEPS) if steps is None else steps
+    recipe["files"] = _checksums(recipe)
     agent = _make_agent(recipe, folder.parent if folder else logdir, folder)
     run = Path(agent.log_dir or "")
     checkpoint = agent.save(run / CHECKPOINT)
@@ -57,7 +59,7 @@ def train(steps: int | None, logdir: Path, resume: str | None, **words: Any) -> 
 
 
 def _make_agent(recipe: dict[str, Any], logdir: Path, folder: Path | None) -> Agent:
-    words = {key: value for key, value in recipe.items() if key != "steps"}
+    words = {key: value for key, value in recipe.items() if key not in ("steps", "files")}
     if "learner" not in words:
         raise click.UsageError(f"name a learner: one of {', '.join(LEARNERS)}")
     name, gamma, seed = words.pop("learner"), words.pop("gamma", None), words.pop("seed")
@@ -104,12 +106,15 @@ def _find_run(resume: str, logdir: Path, given: dict[str, Any]) -> Path | None:
         return Path(resume).parent if Path(resume).is_file() else Path(resume)
     found = logdir.glob(f"{given.get('learner', '*')}_*/{RECIPE}")
     runs = sorted(found, key=lambda path: path.stat().st_mtime)
-    matching = [path for path in runs if not _conflicts(_load(path), given)]
-    if not runs and "env" in given:
-        click.echo(f"asyncrl: no run to resume in {logdir}, so starting one", err=True)
+    if {"learner", "env"} <= given.keys():  # a whole command, so what it leaves out counts too
+        wanted = _meaning({"seed": 0, **given, "files": _checksums(given)})
+        if same := [path for path in runs if _meaning(_load(path)) == wanted]:
+            return same[-1].parent
+        click.echo(f"asyncrl: no run of this command in {logdir}, so starting one", err=True)
         return None
     if not runs:
         raise ValueError(f"there is no run to resume in {logdir}")
+    matching = [path for path in runs if not _conflicts(_load(path), given)]
     return (matching or runs)[-1].parent
 
 
@@ -129,4 +134,17 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _conflicts(recipe: dict[str, Any], given: dict[str, Any]) -> list[str]:
-    return [key for key, value in given.items() if recipe.get(key) != value]
+    stored, wanted = _meaning(recipe), _meaning(given)
+    return [key for key in given if stored.get(key) != wanted[key]]
+
+
+def _meaning(recipe: dict[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same, apart from their length."""
+    options = recipes.key_values(recipe.get("env_args", ()))
+    return {"files": {}} | recipe | {"env_args": options, "steps": None}
+
+
+def _checksums(recipe: dict[str, Any]) -> dict[str, str]:
+    """An edited model or policy makes another experiment, though the command is the same."""
+    files = recipes.input_files(recipe.values())
+    return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

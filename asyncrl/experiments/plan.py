@@ -39,7 +39,8 @@ class Plan(NamedTuple):
     steps: np.ndarray  # where the errors are measured
 
     def make_world(self) -> World:
-        is_factory = callable(self.env) and not hasattr(self.env, "observation_space")
+        is_made = hasattr(self.env, "observation_space") and not isinstance(self.env, type)
+        is_factory = callable(self.env) and not is_made
         return World(self.env() if is_factory else copy.deepcopy(self.env))
 
     def make_agent(self, world: World, setting: int, seed: int) -> Agent:

@@ -10,16 +10,21 @@ from asyncrl.files import PathLike, archive
 _MANIFEST = "sweep.npz"
 
 
+def holds_sweep(folder: PathLike) -> bool:
+    return Path(folder, _MANIFEST).exists()
+
+
 def claim(folder: PathLike, description: dict[str, Any]) -> list[Batch]:
     """The batches already done. Refuses a folder that holds another experiment."""
-    if not Path(folder, _MANIFEST).exists():
+    if not holds_sweep(folder):
         if any(Path(folder).glob("runs-*.npz")):
             raise ValueError(f"{folder} holds runs but no {_MANIFEST}: use another folder")
         archive.write(Path(folder, _MANIFEST), "sweep", description, {})
     stored, batches = read(folder)
     if different := [key for key, value in description.items() if stored.get(key) != value]:
         raise ValueError(
-            f"{folder} holds a different experiment (its {different[0]} differ): use another folder"
+            f"{folder} holds a different experiment (its {different[0]} differ, or cannot be "
+            "shown to be the same): use another folder, or read this one with SweepResult.load"
         )
     return batches
 

@@ -12,7 +12,7 @@ from asyncrl import validation
 from asyncrl.aliases import Environment
 from asyncrl.experiments import store, workers
 from asyncrl.experiments.batches import without_assumption_warnings
-from asyncrl.experiments.digest import digest
+from asyncrl.experiments.digest import Digests
 from asyncrl.experiments.plan import MAX_RUNS, Plan, expand
 from asyncrl.experiments.results import SweepResult
 from asyncrl.files import PathLike
@@ -93,15 +93,16 @@ def _measured_steps(points: Any, total: int) -> np.ndarray:
 
 def _describe(plan: Plan, with_digests: bool) -> tuple[dict[str, Any], bool]:
     """Builds each setting's agent once, so that a bad one fails before any run."""
-    world, digests, is_compiled = plan.make_world(), [], True
+    world, digests, is_compiled = plan.make_world(), Digests(plan) if with_digests else None, True
+    hashes = []
     for setting in range(len(plan.settings)):
         agent = plan.make_agent(world, setting, 0)
-        digests.append(digest(agent) if with_digests else "")
+        hashes.append(digests.of(agent, setting) if digests else "")
         is_compiled &= agent.learn(0).engine == "compiled"  # compiles once, for all the workers
     description = {
         "settings": [{"learner": s.learner.__name__, **s.labels} for s in plan.settings],
         "seeds": plan.seeds,
         "steps": plan.steps.tolist(),
-        "models or arguments": digests,
+        "environments or arguments": hashes,
     }
     return json.loads(json.dumps(description)), is_compiled

@@ -54,7 +54,9 @@ def _on_cluster(plan: Plan, jobs: list[np.ndarray], client: Any) -> Batches:
         shared = cluster.submit(lambda: plan, pure=False)
         futures = [cluster.submit(run_batch, shared, job, pure=False) for job in jobs]
         try:
-            for _, batch in as_completed(futures, with_results=True):
-                yield batch
+            for future in as_completed(futures):
+                if future.cancelled():
+                    raise ConnectionAbortedError("the cluster cancelled a run: run the sweep again")
+                yield future.result()
         finally:
             cluster.cancel([shared, *futures])
