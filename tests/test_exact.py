@@ -222,3 +222,9 @@ def test_a_large_stationary_distribution_is_stationary():
     mdp = envs.garnet(5000, 1)
     d = exact.stationary_distribution(mdp)
     np.testing.assert_allclose(d @ mdp.P, d, atol=1e-14)
+
+
+def test_a_policy_may_be_a_dict_of_labels():
+    mdp = loop_or_leave(0, 2)
+    assert exact.evaluate(mdp, {"here": "leave"}).tolist() == [2, 0]
+    assert exact.episode_return(mdp, {"here": {"loop": 0.5, "leave": 0.5}}, 2) == 1.5

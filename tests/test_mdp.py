@@ -221,3 +221,14 @@ def test_a_ragged_model_is_sampled_without_padding():
     copies.reset(seed=0)
     assert mdp.sampler.width == 0
     assert copies.step(np.zeros(100_000, int))[0].mean() == pytest.approx((2 * n - 1) / 3, abs=1.5)
+
+
+def test_a_table_may_name_its_columns_otherwise(tmp_path):
+    (tmp_path / "own.csv").write_text(
+        "wear,action,next_state,probability,reward\nnew,run,new,1,2\n"
+    )
+    mdp = FiniteMDP.load(tmp_path / "own.csv", 0.5, {"state": "wear"})
+    assert exact.solve(mdp).values == pytest.approx({"new": 4})
+    mdp.save(tmp_path / "own.npz")
+    with pytest.raises(ValueError, match="columns"):
+        FiniteMDP.load(tmp_path / "own.npz", columns={"state": "wear"})

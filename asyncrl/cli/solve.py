@@ -1,21 +1,31 @@
 """`asyncrl solve`: the exact answer for a known model."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import click
+import numpy as np
 
 from asyncrl import exact
+from asyncrl.aliases import Arrays
 from asyncrl.cli import recipes
-from asyncrl.files import archive, is_table
+from asyncrl.files import archive, is_table, labels
 from asyncrl.mdp import FiniteMDP
 
 _NAMED = 20  # states in one line of the summary
 
 
+class _Answer(NamedTuple):
+    solution: exact.Solution | exact.FiniteHorizonSolution | exact.AverageRewardSolution
+    arrays: tuple[str, ...]  # the attributes that a .npz gets
+    summary: str
+
+
 @click.command()
 @click.argument("model", required=False)
 @recipes.env_options
+@click.option("--horizon", type=recipes.Count(), help="Maximise the reward of this many steps.")
+@click.option("--average-reward", is_flag=True, help="Maximise the long-run reward per step.")
 @click.option("--method", default="auto", type=click.Choice(exact.METHODS))
 @click.option("--tol", type=float, help="The largest error in V.  [default: 1e-9]")
 @click.option(
@@ -24,43 +34,82 @@ _NAMED = 20  # states in one line of the summary
 def solve(
     model: str | None,
     env: str | None,
-    env_args: Any,
+    env_args: tuple[str, ...],
     gamma: float | None,
+    horizon: int | None,
+    average_reward: bool,
     method: str,
-    tol: Any,
-    output: Any,
+    tol: float | None,
+    output: Path | None,
 ) -> None:
     """Print or write the optimal policy and values of MODEL, which is the same as --env."""
+    if (horizon is not None) + average_reward + (method != "auto" or tol is not None) > 1:
+        raise click.UsageError(
+            "give only one of --horizon, --average-reward, and --method or --tol"
+        )
     name = model or env
     output = output and _destination(output, name)
+    gamma = 1.0 if average_reward else gamma
     mdp = FiniteMDP.from_env(recipes.make_env(name, recipes.key_values(env_args), gamma), gamma)
-    solution = exact.solve(mdp, tol, method)
-    if output is None:
-        frame = solution.to_dataframe().fillna({"action": "(terminal)"})
-        click.echo(frame.to_string(index=False, max_rows=120, min_rows=40))
-    elif is_table(output):
-        from asyncrl.files import tables
-
-        tables.write(output, solution.to_dataframe())
+    if average_reward:
+        answer = _per_step(mdp)
     else:
-        arrays = {"V": solution.V, "Q": solution.Q, "pi": solution.pi}
-        archive.write(output, "solution", {}, arrays)
+        answer = _in_total(mdp, tol, method) if horizon is None else _within(mdp, horizon)
+    _deliver(answer, output)
     click.echo(mdp)
-    if unlisted := mdp.unlisted_states:
-        more = f" and {len(unlisted) - _NAMED:,} more" * (len(unlisted) > _NAMED)
-        click.echo(f"terminal for want of rows: {', '.join(map(repr, unlisted[:_NAMED]))}{more}")
-    starts = mdp.initial > 0
-    click.echo(f"value at the start: {mdp.initial[starts] @ solution.V[starts]:.9g}")
-    click.echo(f"error at most {solution.error_bound:.1e}, by {solution.method.replace('_', ' ')}")
+    if mdp.unlisted_states:
+        click.echo(f"terminal for want of rows: {labels.listing(mdp.unlisted_states, _NAMED)}")
+    click.echo(answer.summary)
     if output is not None:
         click.echo(f"wrote {output}")
+
+
+def _in_total(mdp: FiniteMDP, tol: float | None, method: str) -> _Answer:
+    solution = exact.solve(mdp, tol, method)
+    summary = (
+        f"value at the start: {_at_start(mdp, solution.V):.9g}\n"
+        f"error at most {solution.error_bound:.1e}, by {solution.method.replace('_', ' ')}"
+    )
+    return _Answer(solution, ("V", "Q", "pi"), summary)
+
+
+def _within(mdp: FiniteMDP, horizon: int) -> _Answer:
+    solution = exact.solve_finite_horizon(mdp, horizon)
+    summary = f"value at the start, over {horizon:,} steps: {_at_start(mdp, solution.V[0]):.9g}"
+    return _Answer(solution, ("V", "actions"), summary)
+
+
+def _per_step(mdp: FiniteMDP) -> _Answer:
+    solution = exact.solve_average_reward(mdp)
+    summary = f"gain per step: {solution.gain:.9g}\nerror at most {solution.error_bound:.1e}"
+    return _Answer(solution, ("gain", "bias", "pi"), summary)
+
+
+def _at_start(mdp: FiniteMDP, V: np.ndarray) -> float:
+    starts = mdp.initial > 0  # elsewhere V may be −inf
+    return float(mdp.initial[starts] @ V[starts])
 
 
 def _destination(output: Path, model: str | None) -> Path:
     """The file to write, checked before any time goes into solving."""
     output = archive.with_suffix(output)
     if not is_table(output) and output.suffix.lower() != ".npz":
-        raise click.UsageError(f"cannot write a {output.suffix} file: use a .csv or a .npz")
+        raise click.UsageError(f"cannot write a {output.suffix} file: use .csv, .xlsx or .npz")
     if model and Path(model).exists() and output.exists() and output.samefile(model):
         raise click.UsageError(f"--output would overwrite the model, {model}")
     return output
+
+
+def _deliver(answer: _Answer, output: Path | None) -> None:
+    if output is None:
+        frame = answer.solution.to_dataframe().fillna({"action": "(terminal)"})
+        click.echo(frame.to_string(index=False, max_rows=120, min_rows=40))
+    elif is_table(output):
+        from asyncrl.files import tables
+
+        tables.write(output, answer.solution.to_dataframe())
+    else:
+        arrays: Arrays = {
+            name: np.asarray(getattr(answer.solution, name)) for name in answer.arrays
+        }
+        archive.write(output, "solution", {}, arrays)

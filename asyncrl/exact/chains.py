@@ -11,6 +11,7 @@ from scipy import sparse
 
 from asyncrl import policies
 from asyncrl.aliases import Matrix, Policy
+from asyncrl.exact.linear import System
 from asyncrl.mdp import FiniteMDP
 
 
@@ -29,7 +30,14 @@ def policy_table(mdp: FiniteMDP, policy: Policy, name: str = "policy") -> np.nda
     require_model(mdp)
     if policy is None:
         return mdp.uniform_policy
-    return policies.as_table(name, policy, mdp.action_mask, mdp.terminal)
+    return policies.as_table(
+        name,
+        policy,
+        mdp.action_mask,
+        mdp.terminal,
+        state_labels=mdp.state_labels,
+        action_labels=mdp.action_labels,
+    )
 
 
 def induce(mdp: FiniteMDP, policy: Policy = None) -> Chain:
@@ -44,6 +52,31 @@ def of_table(mdp: FiniteMDP, table: np.ndarray) -> Chain:
     moves = sparse.csr_array(choices, shape=(mdp.n_states, table.size)) @ mdp.continuation
     can_end = (mdp.can_end & (table > 0)).any(axis=1) | (np.diff(moves.indptr) == 0)
     return Chain(moves, np.einsum("sa,sa->s", table, mdp.R), can_end)
+
+
+def taken(mdp: FiniteMDP, actions: np.ndarray) -> np.ndarray:
+    """A mask of the pairs that `actions` picks."""
+    return actions[:, None] == np.arange(mdp.n_actions)
+
+
+def end_probability(mdp: FiniteMDP, table: np.ndarray) -> np.ndarray:
+    """What each row of `of_table` falls short of 1 by, without the rounding of a subtraction."""
+    chances = np.einsum("sa,sa->s", table, mdp.end_probability)
+    return np.where(np.einsum("sa->s", table) > 0, chances, 1.0)
+
+
+def system(
+    moves: Matrix,
+    ending: np.ndarray,
+    within: np.ndarray | None = None,
+    gamma: float = 1.0,
+    transposed: bool = False,
+) -> System:
+    """The chain's linear system. With the mask `within`, leaving those states ends it too."""
+    if within is not None and not within.all():
+        moves = moves[within]
+        moves, ending = moves[:, within], ending[within] + moves @ ~within
+    return System.of(moves, ending, gamma, transposed)
 
 
 def reachable(mdp: FiniteMDP, policy: Policy = None) -> np.ndarray:

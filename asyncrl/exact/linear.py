@@ -1,56 +1,215 @@
-"""Solving x = b + M·x for a sparse, substochastic M (or its transpose)."""
+"""Solving x = b + M·x for a sparse, substochastic M, or for its transpose.
 
-from typing import Any
+A small system is eliminated without subtraction, which is accurate however rarely episodes end.
+A large one goes to a Krylov method, until that has cost as much as a factorisation would. Either
+answer is refined until it is right to rounding, or else refused.
+"""
+
+import contextlib
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
+from asyncrl import blas
 from asyncrl.aliases import Matrix
+from asyncrl.exact.interrupts import interruptibly
+from asyncrl.exact.jumps import Jumps
+from asyncrl.exact.krylov import EPSILON, Krylov
+from asyncrl.exact.rows import Rows
+from asyncrl.jit import Kernel
 
-EPSILON = float(np.finfo(np.float64).eps)
-_DENSE_UP_TO = 128
-_DIRECT_UP_TO = 600
-_KRYLOV_STEPS = 40
+Inverse = Callable[[np.ndarray, float], np.ndarray]  # of b, and a residual that is small enough
+
+_ELIMINATED_UP_TO = 150
+_FACTORISED_UP_TO = 600
+_DENSE_UP_TO = 5000
+_SHORT = 1e5  # jumps in an episode; the error can be this many times the residual
+_ENDLESS = 1e14
+_FIRST_STEPS, _PATIENCE = 16, 400  # of the Krylov method
+
+
+class TooRareError(ValueError):
+    def __init__(self) -> None:
+        super().__init__("episodes end too rarely for floating point to tell their value")
+
+
+class _StalledError(Exception):
+    """The Krylov method is not worth going on with."""
 
 
 def sum_of_powers(M: Matrix, b: np.ndarray) -> np.ndarray:
-    """(I − M)⁻¹·b to rounding error; `b` may have columns.
-
-    A chain that mixes fast fills its LU factors in, and suits a Krylov method. One that mixes
-    slowly is the other way round. So try the second, and fall back on the first if it stalls.
-    """
-    size = M.shape[0]
-    try:
-        if size <= _DENSE_UP_TO:
-            return np.linalg.solve(np.eye(size) - M.toarray(), b)
-        if size > _DIRECT_UP_TO and (solved := _by_krylov(M, b)) is not None:
-            return solved
-        return sparse.linalg.splu((sparse.eye_array(size) - M).tocsc()).solve(b)
-    except (np.linalg.LinAlgError, RuntimeError):
-        raise ValueError("episodes end too rarely for floating point to tell their value") from None
+    """(I − M)⁻¹·b to rounding error; `b` may have columns."""
+    M = sparse.csr_array(M)
+    transposed = M.sum(axis=1).max(initial=0) > max(M.sum(axis=0).max(initial=0), 1 + 1e-9)
+    M = M.T.tocsr() if transposed else M
+    return System.of(M, 1 - M.sum(axis=1), transposed=transposed).solve(b)
 
 
-def _by_krylov(M: Matrix, b: np.ndarray) -> np.ndarray | None:
-    system = sparse.linalg.LinearOperator(M.shape, lambda x: x - M @ x, dtype=np.float64)
-    columns = []
-    for column in b.reshape(len(b), -1).T:
-        if (solved := _iterate(system, column)) is None:
-            return None
-        columns.append(solved)
-    return np.stack(columns, axis=-1).reshape(b.shape)
+class System:
+    """For values, or with `transposed` for expected visits."""
 
+    def __init__(self, jumps: Jumps, transposed: bool = False) -> None:
+        if not jumps.leaving.all():
+            raise TooRareError
+        self.jumps, self.transposed, self.size = jumps, transposed, len(jumps.leaving)
+        # At least the longest expected number of jumps in an episode; `solve` tightens it.
+        least = float(jumps.ending.min(initial=1))
+        self.duration = 1 / least if least > 0 else np.inf
 
-def _iterate(system: Any, b: np.ndarray) -> np.ndarray | None:
-    x, residual = np.zeros(len(b)), b
-    # BiCGSTAB breaks down on a first residual with few nonzeros, which a dense guess prevents.
-    guess = np.random.default_rng(0).standard_normal(len(b)) / np.sqrt(len(b))
-    while (size := np.abs(residual).max()) > 8 * EPSILON * np.abs(x).max():
-        with np.errstate(all="ignore"):  # a breakdown shows as no progress
-            step, _ = sparse.linalg.bicgstab(
-                system, residual / size, guess, rtol=1e-9, maxiter=_KRYLOV_STEPS
+    @classmethod
+    def of(
+        cls, moves: Matrix, ending: np.ndarray, gamma: float = 1.0, transposed: bool = False
+    ) -> "System":
+        """`ending` is what each row of the CSR array `moves` falls short of 1 by."""
+        return cls(Jumps.of(Rows.of(moves), np.arange(len(ending)), ending, gamma), transposed)
+
+    def solve(self, b: np.ndarray) -> np.ndarray:
+        if not b.size:
+            return np.zeros(b.shape)
+        leaving, columns = self.jumps.leaving, np.asarray(b, np.float64).reshape(self.size, -1).T
+        columns = np.ascontiguousarray(columns if self.transposed else columns / leaving)
+        with np.errstate(all="ignore"):  # a breakdown shows in the checks
+            solved = self._solve_columns(columns)
+            solved = solved / leaving if self.transposed else solved
+        if not np.isfinite(solved).all():
+            raise TooRareError
+        return solved.T.reshape(b.shape)
+
+    def solve_roughly(self, b: np.ndarray, enough: float) -> np.ndarray:
+        """Values whose residual is about `enough`, unchecked."""
+        if self.size > _ELIMINATED_UP_TO:
+            with contextlib.suppress(_StalledError):
+                return self._by_krylov(b / self.jumps.leaving, enough)
+        return self.solve(b)
+
+    def _solve_columns(self, columns: np.ndarray) -> np.ndarray:
+        if self.size <= _ELIMINATED_UP_TO:
+            return self._by_elimination(columns)
+        if self.size <= _DENSE_UP_TO and len(columns) > self.size / 10:
+            return self._by_lapack(columns)
+        if self.size > _FACTORISED_UP_TO:
+            with contextlib.suppress(_StalledError, TooRareError):
+                return self._checked(self._by_krylov, columns)
+            return interruptibly(partial(self._by_factors, columns))
+        return self._by_factors(columns)
+
+    def _by_elimination(self, columns: np.ndarray) -> np.ndarray:
+        factors = -self.jumps.rows.square().toarray()
+        _eliminate(factors, self.jumps.ending.copy())
+        both = np.vstack([np.ones(self.size), columns]).T
+        with blas.one_thread():
+            solved = linalg.lu_solve(
+                (factors, np.arange(self.size)), both, int(self.transposed), check_finite=False
+            ).T
+        self.duration = float(np.abs(solved[0]).max())
+        return solved[1:]
+
+    def _by_lapack(self, columns: np.ndarray) -> np.ndarray:
+        if self.duration > _SHORT:
+            return interruptibly(partial(self._by_factors, columns))
+        return np.linalg.solve(self._matrix.toarray(), columns.T).T
+
+    def _by_factors(self, columns: np.ndarray) -> np.ndarray:
+        matrix = self._matrix.tocsc()
+        # Minimum degree fills in less, but takes quadratic time if one state neighbours many.
+        has_hub = max(np.diff(matrix.indptr).max(), np.bincount(matrix.indices).max()) > 100
+        try:
+            factors = sparse.linalg.splu(
+                matrix,
+                "COLAMD" if has_hub else "MMD_AT_PLUS_A",
+                diag_pivot_thresh=0,
+                options={"SymmetricMode": True},
             )
-            x += size * step
-            residual = b - system @ x
-        if not np.abs(residual).max() < size / 10:
-            return x if np.abs(residual).max() <= 64 * EPSILON * np.abs(x).max() < np.inf else None
-    return x
+        except RuntimeError:
+            raise TooRareError from None
+        return self._checked(lambda b, enough: factors.solve(b), columns)
+
+    def _by_krylov(self, b: np.ndarray, enough: float) -> np.ndarray:
+        krylov = self._krylov
+        krylov.start(b)
+        began = improved = krylov.n_steps
+        least = np.inf
+        while left := krylov.advance(_FIRST_STEPS // 2, enough):
+            if left < least / 2:
+                least, improved = left, krylov.n_steps
+            if np.isnan(left) or krylov.n_steps - improved > _PATIENCE:
+                raise _StalledError
+            is_long = krylov.n_steps - began >= _FIRST_STEPS
+            if is_long and krylov.n_steps * krylov.work > self._factorising_work:
+                raise _StalledError
+        return krylov.solution()
+
+    def _checked(self, inverse: Inverse, columns: np.ndarray) -> np.ndarray:
+        if self.duration > _SHORT and not self.transposed:
+            ones = np.ones(self.size)
+            jumps = inverse(ones, 0.05)
+            if not np.abs(self.jumps.residual(ones, jumps)).max() < 0.5:
+                raise TooRareError
+            self.duration = 2 * float(np.abs(jumps).max())
+            if self.duration > _ENDLESS:
+                raise TooRareError
+        solved = np.array([self._refined(inverse, b) for b in columns])
+        if self.transposed:  # all that enters must leave
+            lost = np.einsum("ks,s->k", solved, self.jumps.ending) - columns.sum(axis=1)
+            if not (np.abs(lost) <= 1e-4 * np.abs(columns).sum(axis=1)).all():
+                raise TooRareError
+        return solved
+
+    def _refined(self, inverse: Inverse, b: np.ndarray) -> np.ndarray:
+        """Iterative refinement. In long episodes a small residual can hide a large error."""
+        is_long = self.duration > _SHORT and not self.transposed
+        x, last = inverse(b, 0.0), np.inf
+        while True:
+            left = b + self._flows @ x - x if self.transposed else self.jumps.residual(b, x)
+            size, residual = np.abs(x).max(), np.abs(left).max()
+            if residual <= 16 * EPSILON * size * (not is_long):
+                return x
+            step = inverse(left, 1e-3 * residual if is_long else EPSILON * size)
+            x, change = x + step, np.abs(step).max() if is_long else residual
+            if change <= 1e3 * EPSILON * size:
+                return x
+            if not change < last / 2:
+                if change <= 1e-10 * size:
+                    return x
+                raise TooRareError
+            last = change
+
+    @cached_property
+    def _flows(self) -> Matrix:
+        matrix = self.jumps.rows.square()
+        return matrix.T if self.transposed else matrix
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        return sparse.eye_array(self.size, format=self._flows.format) - self._flows
+
+    @cached_property
+    def _krylov(self) -> Krylov:
+        return Krylov(self.jumps, self.transposed)
+
+    @cached_property
+    def _factorising_work(self) -> float:
+        """A guess, from the dense block that the widest cut across the graph turns into."""
+        links = self.jumps.rows.square()
+        depths = sparse.csgraph.dijkstra(links, False, self.size // 2, unweighted=True)
+        width = np.bincount(depths[np.isfinite(depths)].astype(np.int64)).max()
+        return 500.0 * self.size + 2.0 * float(width) ** 3
+
+
+@Kernel
+def _eliminate(matrix: np.ndarray, ending: np.ndarray) -> None:
+    """LU factors in place, with each pivot a sum of ways out (Grassmann, Taksar, Heyman 1985)."""
+    for k in range(len(matrix)):
+        onward, pivot = matrix[k, k + 1 :], ending[k]
+        for j in range(len(onward)):
+            pivot -= onward[j]
+        matrix[k, k] = pivot
+        for i in range(k + 1, len(matrix)):
+            if matrix[i, k] != 0:
+                matrix[i, k] = share = matrix[i, k] / pivot
+                ending[i] -= share * ending[k]
+                row = matrix[i, k + 1 :]
+                for j in range(len(row)):
+                    row[j] -= share * onward[j]

@@ -8,7 +8,7 @@ from scipy import sparse
 from asyncrl import validation
 from asyncrl.aliases import Matrix, Policy
 from asyncrl.exact import chains
-from asyncrl.exact.linear import EPSILON, sum_of_powers
+from asyncrl.exact.linear import EPSILON, TooRareError
 from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
 
@@ -22,42 +22,69 @@ def stationary_distribution(
 
     If the chain can get trapped, this is the expectation over the traps that it may fall into.
     """
-    chain = chains.induce(mdp, policy)
+    table = chains.policy_table(mdp, policy)
+    chain = chains.of_table(mdp, table)
     if max_episode_steps is not None:
-        visits = _visits_within(chain.moves, mdp.initial, max_episode_steps)
+        visits = visits_within(chain.moves, mdp.initial, max_episode_steps)
         return visits / visits.sum()
     live = chains.reached_from(chain.moves, mdp.initial > 0)
     classes = np.where(live, chains.closed_classes(chain), -1)
     passing, trapped = live & (classes < 0), classes >= 0
+    if trapped.any() and np.ptp(classes[trapped]) == 0:
+        return class_distributions(chain.moves, classes)
     visits = np.zeros(mdp.n_states)
-    if passing.any():
-        visits[passing] = sum_of_powers(chain.moves[passing][:, passing].T, mdp.initial[passing])
+    system = chains.system(
+        chain.moves, chains.end_probability(mdp, table), passing, transposed=True
+    )
+    visits[passing] = np.maximum(system.solve(mdp.initial[passing]), 0)
     if trapped.any():
-        arrivals = (mdp.initial + visits @ chain.moves)[trapped]
-        visits[:] = 0
-        inside = chain.moves[trapped][:, trapped]
-        visits[trapped] = _within_traps(inside, classes[trapped], arrivals)
-    return np.maximum(visits, 0) / np.maximum(visits, 0).sum()
+        arrivals = np.bincount(classes[trapped], (mdp.initial + visits @ chain.moves)[trapped])
+        visits = class_distributions(chain.moves, classes) * arrivals[classes]
+    return visits / visits.sum()
 
 
 def episode_return(mdp: FiniteMDP, policy: Policy, max_episode_steps: int) -> float:
     """The expected undiscounted return of an episode that is cut off at the time limit."""
     chain = chains.induce(mdp, policy)
-    return float(_visits_within(chain.moves, mdp.initial, max_episode_steps) @ chain.rewards)
+    return float(visits_within(chain.moves, mdp.initial, max_episode_steps) @ chain.rewards)
 
 
-def _within_traps(moves: Matrix, classes: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
-    """Count the visits between two returns to one state of each class."""
-    # A much-visited state keeps the system well conditioned.
-    popularity = _visits_within(moves, np.ones(len(classes)), 200)
-    order = np.lexsort((-popularity, classes))
-    anchors = np.zeros(len(classes))
-    anchors[order[np.unique(classes[order], return_index=True)[1]]] = 1
-    visits = sum_of_powers((moves @ sparse.diags_array(1 - anchors)).T, anchors)
-    return visits * np.bincount(classes, arrivals)[classes] / np.bincount(classes, visits)[classes]
+def class_distributions(moves: Matrix, classes: np.ndarray) -> np.ndarray:
+    """The stationary distribution of each closed class, and 0 where `classes` is −1."""
+    shares, closed = np.zeros(len(classes)), classes >= 0
+    if closed.any():
+        inside, classes = moves if closed.all() else moves[closed][:, closed], classes[closed]
+        # Visits are counted between two returns to one state. A rare one would be hard to solve
+        # for, and most chains soon show where they gather.
+        try:
+            visits = _between_returns(
+                inside, classes, visits_within(inside, closed[closed] * 1.0, 20)
+            )
+        except TooRareError:
+            ending, start = np.zeros(len(classes)), np.ones(len(classes))
+            popularity = chains.system(inside, ending, gamma=1 - 1e-9, transposed=True).solve(start)
+            visits = _between_returns(inside, classes, popularity)
+        shares[closed] = visits / np.bincount(classes, visits)[classes]
+    return shares
 
 
-def _visits_within(moves: Matrix, start: np.ndarray, n_steps: int) -> np.ndarray:
+def most_visited(visits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A mask of one state in each class but −1."""
+    most, chosen = np.full(classes.max() + 2, -np.inf), np.zeros(len(classes), bool)
+    np.maximum.at(most, classes, visits)
+    [tops] = np.nonzero((visits == most[classes]) & (classes >= 0))
+    chosen[tops[np.unique(classes[tops], return_index=True)[1]]] = True
+    return chosen
+
+
+def _between_returns(moves: Matrix, classes: np.ndarray, popularity: np.ndarray) -> np.ndarray:
+    anchors = most_visited(popularity, classes)
+    onward = (moves.data * ~anchors[moves.indices], moves.indices, moves.indptr)
+    system = chains.system(sparse.csr_array(onward, moves.shape), moves @ anchors, transposed=True)
+    return np.maximum(system.solve(anchors * 1.0), 0)
+
+
+def visits_within(moves: Matrix, start: np.ndarray, n_steps: int) -> np.ndarray:
     left = validation.count("max_episode_steps", n_steps, low=1)
     history, visits = np.zeros((3, len(start))), np.zeros(len(start))
     history[0] = start

@@ -2,143 +2,171 @@
 
 A state that can idle for ever at no reward gets one more action, STOP, worth 0. The search
 starts from a policy that always ends or stops, and changes an action only for a better one.
-It can then meet an endless loop only if that loop pays.
+It can then meet an endless loop only if that loop pays. States with no such policy are traps.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from asyncrl.exact import chains
+from asyncrl.exact import average_reward, chains
 from asyncrl.exact.backups import Backups
-from asyncrl.exact.linear import EPSILON, sum_of_powers
-from asyncrl.exact.values import action_values
-from asyncrl.jit import Kernel
+from asyncrl.exact.graphs import Predecessors
+from asyncrl.exact.linear import EPSILON, TooRareError
+from asyncrl.exact.solution import Solution
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic
 
-_LOOKAHEAD_SWEEPS = 100  # cost about as much as one linear solve
+_OTHER_CRITERIA = (
+    "use gamma < 1, exact.solve_finite_horizon (--horizon) or exact.solve_average_reward "
+    "(--average-reward)"
+)
+_LOOKAHEAD_SWEEPS = 30  # cost about as much as one linear solve
+_RARE = 1e-9  # a probability whose gain in one step can hide in the rounding of V
 
 
 class _Evaluated(NamedTuple):
     actions: np.ndarray
     V: np.ndarray
-    duration: float  # the longest expected number of steps to the end
+    duration: float  # at least the longest expected number of moves to the end
 
 
-def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Any, Any, Any, float, float, int]:
-    """V, Q, the actions, the error bound, the part that rounding explains, and the iterations."""
+def require_episodes(mdp: FiniteMDP) -> None:
     if not mdp.can_end.any():
-        raise ValueError("gamma = 1 needs episodes that can end, and here none does")
-    idling = _idling_actions(mdp)
-    can_idle, states, stop = idling.sum(axis=1) > 0, np.arange(mdp.n_states), mdp.n_actions
-    stopping = np.where(can_idle, 0.0, -np.inf)
-    current = _evaluate(mdp, _way_out(mdp, can_idle))
+        start = mdp.state_labels[int(np.argmax(mdp.initial))]
+        raise ValueError(
+            f"gamma = 1 needs episodes that can end, and from state {start!r} none does: "
+            f"mark terminal states, or {_OTHER_CRITERIA}"
+        )
+
+
+def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Solution, float]:
+    """The solution, and the part of its bound that rounding explains."""
+    graph, stop = Predecessors(mdp), mdp.n_actions
+    idling = graph.closed(mdp.action_mask & (mdp.R == 0))
+    can_idle = idling.sum(axis=1) > 0
+    allowed, order, start = _ways_out(mdp, graph, can_idle)
+    if (traps := ~allowed.any(axis=1) & ~can_idle).any():
+        _check_traps(mdp, graph, traps)
+    search = _Search(mdp, allowed, order, np.where(can_idle, 0.0, -np.inf))
+    current = _evaluate(mdp, start)
     for iteration in range(1, max_iterations + 1):
         actions, V, duration = current
-        Q = np.column_stack([action_values(mdp, V), stopping])
-        noise = 8 * EPSILON * max(np.abs(V).max(), np.abs(Q[states, actions]).max())
+        noise = (
+            8
+            * EPSILON
+            * (np.abs(V).max() + np.abs(mdp.R[chains.taken(mdp, actions)]).max(initial=0))
+        )
         margin = noise * min(duration, 1e6)
-        improved = _improved(actions, Q, margin)
+        improved, residual = search.improve(current, margin)
         if (improved == actions).all() or iteration == max_iterations:
             break
-        current = _leap(mdp, current, stopping, margin) or _evaluate(mdp, improved)
-    bound = (np.abs(Q.max(axis=1) - V).max() + noise) * duration
+        current = search.leap(current, margin) or _evaluate(mdp, improved)
+    _check_rare_gains(mdp, allowed, current, margin)
     # Whatever follows a stop must idle too, or it might lead round a loop that pays and charges.
-    idle_table = deterministic(idling.argmax(axis=1), stop) * can_idle[:, None]
-    if (actions == stop).any():
-        stopped = chains.reached_from(chains.of_table(mdp, idle_table).moves, actions == stop)
+    if (stopped := (actions == stop) & can_idle).any():
+        idle_table = deterministic(idling.argmax(axis=1), stop) * can_idle[:, None]
+        stopped = chains.reached_from(chains.of_table(mdp, idle_table).moves, stopped)
         actions = np.where(stopped, idling.argmax(axis=1), actions)
-    return V, Q[:, :stop], actions, bound, 2 * noise * duration * min(duration, 1e6), iteration
+    actions = np.where(traps, mdp.action_mask.argmax(axis=1), actions)
+    V, bound = np.where(traps, -np.inf, V), (residual + noise) * duration
+    solution = Solution(mdp, actions, V, bound, "policy_iteration", iteration)
+    return solution, 2 * margin * duration + noise * duration
 
 
-def _improved(actions: np.ndarray, Q: np.ndarray, margin: float) -> np.ndarray:
-    better = Q.max(axis=1) > Q[np.arange(len(Q)), actions] + margin
-    return np.where(better, Q.argmax(axis=1), actions)
+class _Search:
+    def __init__(
+        self, mdp: FiniteMDP, allowed: np.ndarray, order: np.ndarray, stopping: np.ndarray
+    ) -> None:
+        self.mdp, self.backups, self.stopping = mdp, Backups(mdp, allowed), stopping
+        self.orders = order, order[::-1].copy()
 
+    def improve(self, old: _Evaluated, margin: float) -> tuple[np.ndarray, float]:
+        """The greedy actions, and the most that one backup changes V by."""
+        self.backups.V, self.backups.actions = old.V.copy(), old.actions.copy()
+        residual = self.backups.relax(self.orders[0], margin, self.stopping, in_place=False)
+        return self.backups.actions.copy(), residual
 
-def _leap(
-    mdp: FiniteMDP, old: _Evaluated, stopping: np.ndarray, margin: float
-) -> _Evaluated | None:
-    """The policy that many backups suggest, if it proves better. It saves most of the solves."""
-    with Backups(mdp, old.V.copy()) as backups:
-        for _ in range(_LOOKAHEAD_SWEEPS):
-            low, high = backups.improve(in_place=True)
-            if max(-low, high) <= margin:
+    def leap(self, old: _Evaluated, margin: float) -> _Evaluated | None:
+        """The policy that many more backups suggest, if it proves better. It saves most solves."""
+        for sweep in range(_LOOKAHEAD_SWEEPS):
+            if self.backups.relax(self.orders[sweep % 2], margin, self.stopping) <= margin:
                 break
-    actions = _improved(old.actions, np.column_stack([backups.Q, stopping]), margin)
-    try:
-        new = _evaluate(mdp, actions)
-    except ValueError:  # it never ends
-        return None
-    gain = new.V - old.V
-    return new if gain.min() >= -margin and gain.mean() > 0 and gain.max() > margin else None
+        try:
+            new = _evaluate(self.mdp, self.backups.actions.copy())
+        except ValueError:  # it never ends
+            return None
+        gain = new.V - old.V
+        return new if gain.min() >= -margin and gain.mean() > 0 and gain.max() > margin else None
 
 
 def _evaluate(mdp: FiniteMDP, actions: np.ndarray) -> _Evaluated:
-    chain = chains.of_table(mdp, deterministic(actions, mdp.n_actions))
+    table = deterministic(actions, mdp.n_actions)
+    chain = chains.of_table(mdp, table)
     if (endless := chains.closed_classes(chain) >= 0).any():
         state = int(np.argmax(np.where(endless, chain.rewards, -np.inf)))
         raise ValueError(
             f"state {mdp.state_labels[state]!r} lies on a loop that pays for ever, so at "
-            "gamma = 1 its value is infinite: use gamma < 1"
+            f"gamma = 1 its value is infinite: {_OTHER_CRITERIA}"
         )
-    solved = sum_of_powers(chain.moves, np.column_stack([chain.rewards, np.ones(mdp.n_states)]))
-    return _Evaluated(actions, solved[:, 0].copy(), float(np.abs(solved[:, 1]).max()))
+    system = chains.system(chain.moves, chains.end_probability(mdp, table))
+    return _Evaluated(actions, system.solve(chain.rewards), system.duration)
 
 
-def _way_out(mdp: FiniteMDP, can_idle: np.ndarray) -> np.ndarray:
-    """Head for the nearest ending; failing that for a state that can idle, and stop there."""
-    graph, far = chains.induce(mdp), mdp.n_states + 1
-    exits = np.where(graph.can_end, 1.0, far * can_idle)
-    backwards = (graph.moves.T != 0) * 1.0
-    hub = [[backwards, sparse.csr_array((mdp.n_states, 1))], [sparse.csr_array(exits[None]), None]]
-    distance = sparse.csgraph.dijkstra(sparse.block_array(hub), indices=mdp.n_states)[:-1]
-    if np.isinf(distance).any():
-        raise ValueError(
-            f"from state {mdp.state_labels[int(np.argmax(distance))]!r} no policy ends the episode "
-            "or stops being paid, so at gamma = 1 it has no finite value: use gamma < 1"
-        )
-    lists = mdp.transitions
+def _ways_out(
+    mdp: FiniteMDP, graph: Predecessors, can_idle: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The actions that risk no trap, the states by their distance from a way out, and a policy.
+
+    That heads for the nearest ending; failing that for a state that can idle, and stops there.
+    """
+    lists, shape = mdp.transitions, mdp.R.shape
+    sources = lists.spread(np.repeat(np.arange(mdp.n_states, dtype=np.int32), mdp.n_actions))
+    moves_on = lists.total(lists.terminated | (lists.next_states != sources)).reshape(shape)
+    allowed = moves_on | (mdp.action_mask & (mdp.R > 0))  # a loop that pays must be found
+    while True:
+        exits = (allowed & mdp.can_end).any(axis=1)
+        _, to_end = graph.search(np.flatnonzero(exits), allowed)
+        stops = can_idle & (to_end < 0)
+        order, steps = graph.search(np.flatnonzero(exits | stops), allowed)
+        if not allowed[steps < 0].any() and (allowed == graph.closed(allowed, can_idle)).all():
+            break
+        allowed = graph.closed(allowed & (steps >= 0)[:, None], can_idle)
+    distance = np.where(to_end < 0, mdp.n_states + steps, to_end) + 1.0
     left = np.where(lists.terminated, 0.0, distance[lists.next_states])
-    advances = lists.total(left < lists.spread(np.repeat(distance, mdp.n_actions)))
-    expected = np.where(advances, lists.total(lists.probabilities * left), np.inf)
-    return np.where(distance == far, mdp.n_actions, expected.reshape(mdp.R.shape).argmin(axis=1))
+    advances = lists.total(left < distance[sources]).reshape(shape) & allowed
+    expected = np.where(advances, lists.total(lists.probabilities * left).reshape(shape), np.inf)
+    actions = np.where(stops | (steps < 0), mdp.n_actions, expected.argmin(axis=1))
+    return allowed, order[~mdp.terminal[order]], actions
 
 
-def _idling_actions(mdp: FiniteMDP) -> np.ndarray:
-    """The actions that pay nothing and lead only to states that have such an action."""
-    idling = mdp.action_mask & (mdp.R == 0)
-    incoming = mdp.continuation.tocsc()
-    incoming.eliminate_zeros()
-    offsets, pairs = incoming.indptr.astype(np.int64), incoming.indices.astype(np.int64)
-    _prune(offsets, pairs, idling, idling.sum(axis=1), np.zeros(mdp.n_states, np.int64))
-    return idling
+def _check_traps(mdp: FiniteMDP, graph: Predecessors, traps: np.ndarray) -> None:
+    """They are worth −inf only if every loop among them loses on average."""
+    looping = graph.closed(mdp.action_mask & ~mdp.can_end & traps[:, None])
+    suspect = int(np.argmax(traps)) if (traps | mdp.terminal).all() else None
+    if (mdp.R[looping] > 0).any():
+        inside = FiniteMDP(mdp.transitions, None, 1, terminal=[], action_mask=looping)
+        gains = np.where(inside.terminal, -np.inf, average_reward.optimise(inside).gains)
+        if gains.max() >= -1e-12 * np.abs(inside.R).max():
+            suspect = int(np.argmax(gains))
+    if suspect is not None:
+        raise ValueError(
+            f"from state {mdp.state_labels[suspect]!r} no policy is sure to end the episode or "
+            f"stop being paid, so at gamma = 1 it has no finite value: {_OTHER_CRITERIA}"
+        )
 
 
-@Kernel
-def _prune(
-    offsets: np.ndarray,
-    pairs: np.ndarray,
-    idling: np.ndarray,
-    n_left: np.ndarray,
-    stack: np.ndarray,
-) -> None:
-    """Strike out every action that may lead to a state with none left."""
-    height = 0
-    for state in range(len(n_left)):
-        if n_left[state] == 0:
-            stack[height] = state
-            height += 1
-    while height:
-        height -= 1
-        lost = stack[height]
-        for k in range(offsets[lost], offsets[lost + 1]):
-            state, action = divmod(pairs[k], idling.shape[1])
-            if idling[state, action]:
-                idling[state, action] = False
-                n_left[state] -= 1
-                if n_left[state] == 0:
-                    stack[height] = state
-                    height += 1
+def _check_rare_gains(mdp: FiniteMDP, allowed: np.ndarray, best: _Evaluated, margin: float) -> None:
+    """Refuse if going round a loop until a rare event might pay, by too little per step to see."""
+    lists, shape = mdp.transitions, mdp.R.shape
+    if not (rare := lists.probabilities <= _RARE).any():
+        return
+    ahead = np.where(lists.terminated, 0.0, best.V[lists.next_states])
+    gains = lists.rewards + ahead - lists.spread(np.repeat(best.V, mdp.n_actions))
+    tied = lists.total(lists.probabilities * gains).reshape(shape) >= -margin
+    often_ends = lists.total(lists.terminated & ~rare).reshape(shape)
+    lingering = Predecessors(mdp, _RARE).closed(allowed & tied & ~often_ends)
+    windfall = lists.total(rare * lists.probabilities * (gains - 2 * margin)).reshape(shape)
+    tempting = lingering & (windfall > 0)
+    if tempting.any() and (lingering & ~chains.taken(mdp, best.actions)).any():
+        raise TooRareError

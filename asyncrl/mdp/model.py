@@ -15,7 +15,8 @@ from scipy import sparse
 from asyncrl import policies, validation, wrappers
 from asyncrl.aliases import Environment, Matrix
 from asyncrl.files import PathLike, archive, is_table
-from asyncrl.mdp import arrays, assembly, exploration, labelled, npz_format, sampler
+from asyncrl.files.header import Columns
+from asyncrl.mdp import arrays, assembly, counts, exploration, labelled, npz_format, sampler
 from asyncrl.mdp.transitions import Transitions
 
 
@@ -138,9 +139,24 @@ class FiniteMDP:
         return mdp
 
     @classmethod
-    def load(cls, path: PathLike, gamma: float | None = None) -> "FiniteMDP":
-        """Read a `.npz` or a `.csv`. `gamma` overrides the file's, and is needed if it has none."""
-        arguments = _format_of(path).read(path)
+    def from_trajectory(cls, log: Any, gamma: float) -> "FiniteMDP":
+        """The model of a Trajectory's counts. An action never taken in a state is illegal there."""
+        return cls(**counts.from_trajectory(log), gamma=gamma)
+
+    @classmethod
+    def load(
+        cls, path: PathLike, gamma: float | None = None, columns: Columns | None = None
+    ) -> "FiniteMDP":
+        """Read a `.npz` or a table. `gamma` overrides the file's, and is needed if it has none.
+
+        `columns` maps our names for a table's columns to the file's.
+        """
+        if is_table(path):
+            arguments = _format_of(path).read(path, columns)
+        elif columns is None:
+            arguments = npz_format.read(path)
+        else:
+            raise ValueError(f"columns names the columns of a table, and {path} is not one")
         with archive.blame(path):
             if gamma is not None:
                 arguments["gamma"] = gamma
@@ -149,7 +165,7 @@ class FiniteMDP:
             return cls(**arguments)
 
     def save(self, path: PathLike) -> None:
-        """Write a `.npz` or a `.csv`. What the format cannot hold is an error."""
+        """Write a `.npz` or a table, such as a `.csv`. What the format cannot hold is an error."""
         _format_of(path).write(path, self)
 
     def with_gamma(self, gamma: float) -> "FiniteMDP":
@@ -198,8 +214,7 @@ class FiniteMDP:
     @cached_property
     def can_end(self) -> np.ndarray:
         """Whether each state and action may end the episode."""
-        ends = self.transitions.total(self.transitions.terminated)
-        return validation.frozen(ends.reshape(self.action_mask.shape))
+        return validation.frozen((self.end_probability > 0) & ~self.terminal[:, None])
 
     @cached_property
     def end_probability(self) -> np.ndarray:

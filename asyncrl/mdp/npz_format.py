@@ -3,9 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from asyncrl.files import PathLike, archive
+from asyncrl.files import PathLike, archive, labels
 from asyncrl.mdp.transitions import Transitions
 
 _TABLES = ("initial", "terminal", "action_mask", "reward_std")
@@ -35,28 +33,18 @@ def read(path: PathLike) -> dict[str, Any]:
             "R": None,
             "gamma": header["gamma"],
             **{name: arrays[name] for name in _TABLES},
-            **{name: _from_json(header[name]) for name in _LABELS},
+            **{name: labels.from_json(header[name]) for name in _LABELS},
         }
 
 
-def _to_json(labels: Sequence[Hashable]) -> list[Any] | None:
-    return None if isinstance(labels, range) else [_label_to_json(label) for label in labels]
-
-
-def _label_to_json(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    if type(label) is tuple:
-        return [_label_to_json(part) for part in label]
-    if type(label) is frozenset:
-        return {"frozenset": [_label_to_json(part) for part in label]}
-    if label is None or type(label) in (bool, int, float, str):
-        return label
-    raise ValueError(
-        f"cannot save the label {label!r}: use text, numbers, and tuples or frozensets of them"
-    )
-
-
-def _from_json(stored: Any) -> Any:
-    if isinstance(stored, dict):
-        return frozenset(_from_json(stored["frozenset"]))
-    return tuple(map(_from_json, stored)) if isinstance(stored, list) else stored
+def _to_json(names: Sequence[Hashable]) -> list[Any] | None:
+    if isinstance(names, range):
+        return None
+    stored = [labels.to_json(name) for name in names]
+    for name, kept in zip(names, stored, strict=True):
+        if labels.from_json(kept) != name:
+            raise ValueError(
+                f"cannot save the label {name!r}: use text, numbers, and tuples or frozensets "
+                "of them"
+            )
+    return stored
