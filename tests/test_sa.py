@@ -1,3 +1,9 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
@@ -5,6 +11,7 @@ from helpers import make, random_mdp
 
 import asyncrl
 from asyncrl import TDC, ActorCritic, PowerLaw, sa
+from asyncrl.sa import repeats
 
 
 @pytest.fixture(params=["python", "compiled"])
@@ -181,3 +188,102 @@ def test_tdc_is_a_two_timescale_recursion_under_markov_noise():
         len(LOG),
     )
     np.testing.assert_allclose([theta.final, w.final], [agent.theta, agent.w], atol=1e-12)
+
+
+def test_the_average_is_of_every_step_even_for_idle_and_projected_components(jit):
+    @jit
+    def into_the_ball(x):
+        x /= max(1.0, np.sqrt(x @ x))  # in place, as people do
+        return x
+
+    active = jit(lambda x: int(x[0] > x[1]))
+    iterate = sa.Iterate([0, 0], jit(lambda x: 3 - x), 0.1, active, noise=2, project=into_the_ball)
+    whole, sparse = (sa.run(iterate, 500, seed=0, n_records=n) for n in (500, 4))
+    means = whole.x[1:].cumsum(axis=0) / whole.steps[1:, None]
+    np.testing.assert_allclose(whole.averages[1:], means, atol=1e-12)
+    np.testing.assert_allclose(sparse.average, means[-1], atol=1e-12)
+    assert np.linalg.norm(whole.x, axis=1).max() == pytest.approx(1)
+
+
+def test_a_projection_holds_the_run_and_its_limit_at_the_boundary():
+    rising = sa.Iterate(0.0, lambda x: 1.0, 0.25, project=lambda x: min(x, 0.6))
+    path = sa.run(rising, 4)
+    assert (path.x.ravel().tolist(), path.average) == (
+        [0, 0.25, 0.5, 0.6, 0.6],
+        pytest.approx(1.95 / 4),
+    )
+    times, limit = sa.limit_from(path, lambda x: 1.0, 0, 1)
+    np.testing.assert_allclose(limit.ravel(), np.minimum(times, 0.6))
+    with pytest.raises(ValueError, match="project function <lambda> returned the wrong shape"):
+        sa.run(sa.Iterate([0, 0], lambda x: x, 0.1, project=lambda x: 1.0), 4)
+
+
+def test_many_seeds_are_the_single_runs_on_any_number_of_cores(jit, monkeypatch):
+    @jit
+    def move(x, z, rng):
+        z[0] += rng.random()  # in place, so each run needs a state of its own
+        return z
+
+    monkeypatch.setattr(repeats, "_WORTH_PROCESSES", 0)
+    walk = sa.Markov([0.0], move)
+    iterate = sa.Iterate(0.0, jit(lambda x, z: z[0] - x), PowerLaw(1, 1), markov=walk, noise=1)
+    alone = [sa.run(iterate, 3000, seed).final for seed in range(5)]
+    for n_jobs in (1, 2):
+        assert [path.final for path in sa.run(iterate, 3000, seeds=5, n_jobs=n_jobs)] == alone
+    assert [path.final for path in sa.run(iterate, 3000, seeds=[4, 1], n_jobs=1)] == alone[::-3]
+    families = [sa.run(iterate, 9, seed, seeds=3, n_jobs=1) for seed in (0, 1, 0)]
+    assert len({path.final for paths in families for path in paths}) == 6
+
+
+def test_many_seeds_on_two_timescales_give_pairs_and_a_fault_names_its_seed():
+    slow, fast = (sa.Iterate(x, lambda x, y: 0, 0.1) for x in (1, 2))
+    pairs = sa.run_two_timescales(slow, fast, 5, seeds=2)
+    assert [(x.average, y.average) for x, y in pairs] == [(1, 2)] * 2
+    with pytest.raises(ValueError, match="at step 1 of seed 7"):
+        sa.run(sa.Iterate(0, lambda x: np.nan, 0.1), 5, seeds=[7, 8])
+
+
+CACHED = """
+import sys, numba
+from asyncrl import PowerLaw, sa
+
+def toward(goal):
+    @numba.njit
+    def distance(x, depth):  # recursive, so that it stays a symbol of its own in the cached code
+        if depth < 2:
+            return goal - x
+        return max(distance(x, depth - 1), distance(x, depth - 2))
+    return numba.njit(lambda x: distance(x, 5 + int(x)))
+
+def final(drift):
+    return sa.run(sa.Iterate(0.0, drift, PowerLaw(1, 1)), 1).final
+
+GOAL = float(sys.argv[1])
+frozen = numba.njit(lambda x: GOAL - x)
+if sys.argv[2:] == ["stale"]:
+    frozen(0.0)
+    GOAL += 1
+print(*([final(toward(float(x))) for x in sys.argv[3:]] or [final(frozen)]))
+"""
+
+
+def test_a_scripts_recursion_is_compiled_once_and_never_mistaken_for_another(tmp_path):
+    def run(*words):
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        command = [sys.executable, "-c", CACHED, *words]
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
+        return done.stdout.strip(), "compiling" in done.stderr
+
+    assert run("1", "stale") == ("1.0", True)  # Numba froze the global before it became 2
+    assert run("2") == ("2.0", True)
+    assert [run("0", "goals", goal) for goal in "34"] == [("3.0", True), ("4.0", True)]
+    assert run("0", "goals", "3", "4") == ("3.0 4.0", False)
+
+
+def test_the_averaging_script_agrees_with_theory(tmp_path):
+    """A variance from 1,000 seeds has a standard error of 4.5%."""
+    script = Path(__file__).parents[1] / "scripts" / "averaging.py"
+    out = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
+    found = [float(number) for number in re.findall(r"(\S+); theory", out)]
+    assert found[:2] == pytest.approx([-0.3, -0.5], abs=0.03)
+    assert found[2] == pytest.approx(1 + 0.4**2 + 0.5**2, rel=0.15)  # the squares of A's inverse

@@ -48,7 +48,8 @@ def limit_from(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The solution of ẋ ∈ Ω·field(x) from where the path was at `step`, for `window` of its time.
 
-    Ω holds the run's own relative step sizes, and is the identity for a synchronous run.
+    Ω holds the run's own relative step sizes, and is the identity for a synchronous run. A
+    projected run's limit is projected too.
     """
     step = validation.count("step", step, int(path.steps[0]), int(path.steps[-1]))
     record = np.searchsorted(path.steps, step, side="right") - 1
@@ -58,7 +59,9 @@ def limit_from(
     n_points = validation.count("n_points", n_points, 1, _MOST_POINTS)
     times = np.linspace(begin, min(begin + window, path.times[-1]), n_points + 1)
     own = np.column_stack([np.interp(times, path.times, each) for each in path.component_times.T])
-    return times, _euler(_checked(field, path.is_scalar), path.x[record], np.diff(own, axis=0))
+    velocity = _checked(field, path.is_scalar)
+    project = path.project and _checked(path.project, path.is_scalar)
+    return times, _euler(velocity, path.x[record], np.diff(own, axis=0), project)
 
 
 def pseudo_trajectory_gap(
@@ -90,9 +93,12 @@ def _checked(field: Field, is_scalar: bool) -> Callable[[np.ndarray, float], np.
     return velocity
 
 
-def _euler(velocity: Any, start: np.ndarray, durations: np.ndarray) -> np.ndarray:
+def _euler(
+    velocity: Any, start: np.ndarray, durations: np.ndarray, project: Any = None
+) -> np.ndarray:
     points, time = [start], 0.0
     for duration in durations:
-        points.append(points[-1] + duration * velocity(points[-1], time))
+        moved = points[-1] + duration * velocity(points[-1], time)
+        points.append(project(moved, time) if project else moved)
         time += duration.max()
     return np.array(points)

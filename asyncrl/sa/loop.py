@@ -8,28 +8,29 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from asyncrl.jit import Kernel
 from asyncrl.sa import phases
 from asyncrl.sa.faults import SECOND
-from asyncrl.sa.phases import Plan, committer, mover, proposer
+from asyncrl.sa.phases import Plan, committer, mover, proposer, viewer
 from asyncrl.sa.scheme import Function
 
 
 @intrinsic
-def _borrowed(typing_context: Any, book: Any) -> Any:
+def _borrowed(typing_context: Any, work: Any) -> Any:
     """The same arrays with no owner, so that passing them around counts no references."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         fields = arguments[0]
-        for position, kind in enumerate(book):
+        for position, kind in enumerate(work):
             if isinstance(kind, types.Array):
                 field = builder.extract_value(fields, position)
                 array = context.make_array(kind)(context, builder, field)
                 array.meminfo = array.meminfo.type(None)
                 fields = builder.insert_value(fields, array._getvalue(), position)
-        context.nrt.incref(builder, book, fields)
+        context.nrt.incref(builder, work, fields)
         return fields
 
-    return book(book), generate
+    return work(work), generate
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,20 +41,20 @@ def _compiled(function: Function) -> Function:
 
 @functools.lru_cache(maxsize=64)
 def build(plans: tuple[Plan, ...], shares_process: bool, is_compiled: bool) -> Function:
-    """`advance(books, states, rng, marks, begin, end)` → (fault, step, states)."""
+    """`advance(works, states, rng, marks, begin, end)` → (fault, step, states)."""
     jit: Any = _compiled if is_compiled else lambda f: f
     first, last, is_pair = plans[0], plans[-1], len(plans) == 2
     propose_x, propose_y = proposer(first, jit), proposer(last, jit)
     commit_x, commit_y = committer(first, jit, is_compiled), committer(last, jit, is_compiled)
     move_x, move_y = mover(first, jit), mover(last, jit)
     if shares_process:
-        move_y = jit(lambda book, iterates, z, rng, row, moved: (0, moved))
-    see_x, see_y = (jit((lambda x: x[0]) if p.is_scalar else (lambda x: x)) for p in (first, last))
+        move_y = jit(lambda work, iterates, z, rng, row, moved: (0, moved))
+    see_x, see_y = viewer(first, jit), viewer(last, jit)
     see = jit((lambda x, y: (see_x(x), see_y(y))) if is_pair else (lambda x, y: (see_x(x),)))
-    borrow, record = _borrowed if is_compiled else lambda book: book, jit(phases.record)
+    borrow, record = _borrowed if is_compiled else lambda work: work, jit(phases.record)
 
-    def advance(books: Any, states: Any, rng: Any, marks: Any, begin: int, end: int) -> Any:
-        one, other, (z, other_z) = borrow(books[0]), borrow(books[1]), states
+    def advance(works: Any, states: Any, rng: Any, marks: Any, begin: int, end: int) -> Any:
+        one, other, (z, other_z) = borrow(works[0]), borrow(works[1]), states
         record_steps, sample_steps = marks
         next_record = np.searchsorted(record_steps, begin + 1)
         next_sample = int(np.searchsorted(sample_steps, begin + 1))
@@ -72,9 +73,9 @@ def build(plans: tuple[Plan, ...], shares_process: bool, is_compiled: bool) -> F
             fault, z = move_x(one, iterates, z, rng, row, z)
             if is_pair and not fault:
                 fault, other_z = move_y(other, iterates, other_z, rng, row, z)
-                fault = fault or commit_y(other, other_count)
+                fault = fault or commit_y(other, other_count, n)
                 fault += SECOND * (fault > 0)
-            fault = fault or commit_x(one, count)
+            fault = fault or commit_x(one, count, n)
             if fault:
                 break
             if n == record_steps[next_record]:
@@ -83,4 +84,4 @@ def build(plans: tuple[Plan, ...], shares_process: bool, is_compiled: bool) -> F
                 next_record += 1
         return fault, n, (z, other_z)
 
-    return numba.njit(error_model="numpy")(advance) if is_compiled else advance
+    return Kernel(advance, allocates=True) if is_compiled else advance

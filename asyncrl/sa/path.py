@@ -1,5 +1,6 @@
 """What a run of one iterate leaves behind."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,10 +30,19 @@ class Path:
     component_times: np.ndarray  # the sum of each component's own step sizes
     visited: np.ndarray | None = None  # Markov states, each followed by its control
     is_scalar: bool = False
+    averages: np.ndarray | None = None  # of x after every step so far, recorded or not
+    project: Callable[[Any], Any] | None = None
 
     @property
     def final(self) -> Any:
         return self.as_given(self.x[-1])
+
+    @property
+    def average(self) -> Any:
+        """The Polyak–Ruppert average: the mean of the iterate after each step of the run."""
+        if self.averages is None:
+            raise ValueError("only a path from sa.run or sa.run_two_timescales has an average")
+        return self.as_given(self.averages[-1])
 
     @property
     def update_shares(self) -> np.ndarray:

@@ -42,6 +42,8 @@ class Iterate:
         select: makes the mean field set-valued. `drift` then returns the set's extreme points as
             the rows of an array, and this picks from their hull: "first", "mean", "random", or
             `select(points, rng)`.
+        project: `project(x)` takes this iterate alone after each step, and returns the point that
+            replaces it, such as the nearest in a box.
     """
 
     start: Any
@@ -52,3 +54,4 @@ class Iterate:
     noise: Function | float | None = None
     bias: Function | None = None
     select: Function | str | None = None
+    project: Function | None = None
