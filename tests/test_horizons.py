@@ -27,6 +27,18 @@ def test_finite_horizons_agree_with_quantecon(seed, gamma, episodic, size):
     np.testing.assert_array_equal(solution.actions, actions)
 
 
+@given(seeds, st.sampled_from([1, 2, 9]), st.sampled_from([3, 50]))
+def test_backward_induction_takes_the_first_best_action(seed, width, horizon):
+    garnet = envs.garnet(21, 5, width, seed=seed)
+    twice = (np.arange(21)[:, None] * 5 + np.arange(10) % 5).ravel()  # so that every action ties
+    mdp = FiniteMDP(garnet.P[twice], garnet.R.ravel()[twice].reshape(21, 10), 1)
+    solution = exact.solve_finite_horizon(mdp, horizon)
+    for t in range(horizon):
+        Q = exact.action_values(mdp, solution.V[t + 1])
+        np.testing.assert_allclose(solution.V[t], Q.max(axis=1), rtol=1e-13)
+        np.testing.assert_array_equal(solution.actions[t], Q.argmax(axis=1))
+
+
 def test_the_forest_agrees_with_the_toolbox():
     from mdptoolbox import example, mdp
 

@@ -1,7 +1,7 @@
-"""Compiled Bellman backups.
+"""Compiled Bellman backups, which skip the actions that cannot be best.
 
-They run on one core. Most of the work is skipped rather than shared out, and threads that wait
-for each other after every sweep crawl as soon as another process wants a core.
+They run on one core: threads that wait for each other after every sweep crawl as soon as another
+process wants one.
 """
 
 from typing import NamedTuple
@@ -9,276 +9,226 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.aliases import Matrix
-from asyncrl.exact.jumps import Jumps
-from asyncrl.exact.krylov import EPSILON
-from asyncrl.exact.rows import WORK_PER_CALL, Rows, dot, entries
+from asyncrl.exact.blocks import NO_ROW, Blocks, back_up, fetch, pack, whole_blocks, zeros
+from asyncrl.exact.rows import EPSILON, Rows, dot
 from asyncrl.jit import Kernel, inline
-from asyncrl.jit.primitives import choose
+from asyncrl.jit.lanes import WIDEST, highest, if_at_least, larger, load, store
 from asyncrl.mdp import FiniteMDP
 
-_WORTH_SCREENING = 3.5  # successors per action; with fewer, the test costs as much as the backup
+_FINITE = -1e300  # less than any reward
+_LISTED = 1024  # challengers that are backed up together
 
 
-class _Model(NamedTuple):
-    rows: Rows
-    rewards: np.ndarray  # −inf for illegal actions
-    terminal: np.ndarray
-    gamma: float
-    episodic: bool
+class Tables(NamedTuple):
+    """A model, a policy, and what is known of the other actions. Pairs are numbered s·A + a.
 
-
-class _Screen(NamedTuple):
-    """Hastings's (1976) test: no Q can have risen by more than γ times the greatest rise in V.
-
-    So `ceilings + drift` bounds Q from above, and an action whose bound is too low is skipped.
+    No Q can have risen by more than γ times the greatest rise in V (Hastings 1976). So `ceilings
+    + drift` bounds Q from above, and only an action whose bound is high enough is backed up.
     """
 
-    ceilings: np.ndarray  # empty if every action is backed up
+    rows: Rows
+    rewards: np.ndarray  # −inf for illegal pairs
+    n_actions: int
+    gamma: float
+    episodic: bool
+    picks: np.ndarray  # each state's pair; NO_ROW if it is terminal or padding
+    policy: Blocks
+    ceilings: np.ndarray  # −inf for the picks
     drift: np.ndarray  # one number
     last: np.ndarray  # V at the last backup
+    listed: np.ndarray  # working space, for pairs and their states
 
 
 class Backups:
-    """Updates `V` and `actions`, with `offset` taken off every reward."""
+    """Updates `V` and `actions`, from 0 and the best rewards. `offset` comes off every reward."""
 
-    def __init__(
-        self, mdp: FiniteMDP, allowed: np.ndarray | None = None, moves: Matrix = None
-    ) -> None:
-        """`allowed` and `moves` replace the model's action mask and continuation."""
-        allowed = mdp.action_mask if allowed is None else allowed
-        rows, size = Rows.of(mdp.continuation if moves is None else moves), mdp.n_states
-        rewards = np.where(allowed, mdp.R, -np.inf)
-        self.mdp, self.episodic = mdp, bool(mdp.can_end.any())
-        self._model = _Model(rows, rewards, mdp.terminal, mdp.gamma, self.episodic)
-        screens = len(rows.weights) >= _WORTH_SCREENING * np.count_nonzero(allowed)
-        ceilings = rewards.copy() if screens else np.zeros((0, 0))
-        self._screen = _Screen(ceilings, np.zeros(1), np.zeros(size))
-        self.V, self._spare, self.offset = np.zeros(size), np.empty(size), 0.0
-        self.actions = rewards.argmax(axis=1)
-        self._policy: tuple[Rows, np.ndarray, np.ndarray] | None = None
-
-    def improve(self, margin: float) -> tuple[float, float]:
-        """V ← max Q, and the least and the greatest change. A new action must win by `margin`."""
-        old, self.V, self._spare = self.V, self._spare, self.V
-        return _improve(self._model, self._screen, self.offset, margin, old, self.V, self.actions)
-
-    def improve_first(self) -> tuple[float, float]:
-        """`improve` from V = 0, where Q is the reward."""
-        self.V = self._model.rewards[np.arange(len(self.V)), self.actions]
-        live = self.V[~self.mdp.terminal]
-        return live.min(), live.max()
-
-    def relax(
-        self, order: np.ndarray, margin: float, floor: np.ndarray, in_place: bool = True
-    ) -> float:
-        """Back up each state in `order` as if repeating its action until it moves on.
-
-        `floor` is the value of one more action. In place, each backup sees those before it
-        (Gauss–Seidel). Returns the greatest change.
-        """
-        seen, ending = self.V if in_place else self.V.copy(), self.mdp.end_probability
-        return _relax(
-            self._model, ending, floor, order, self.offset, margin, seen, self.V, self.actions
+    def __init__(self, mdp: FiniteMDP, moves: Matrix = None) -> None:
+        """`moves` replaces the model's continuation."""
+        rows, size = (
+            Rows.of(mdp.continuation if moves is None else moves),
+            whole_blocks(mdp.n_states),
         )
+        rewards = mdp.R if mdp.action_mask.all() else np.where(mdp.action_mask, mdp.R, -np.inf)
+        rewards.flags.writeable = False
+        self.mdp, self.episodic, self.offset = mdp, bool(mdp.can_end.any()), 0.0
+        self._firsts = np.arange(0, rewards.size, mdp.n_actions)
+        self.tables = Tables(
+            rows=rows,
+            rewards=rewards.ravel(),
+            n_actions=mdp.n_actions,
+            gamma=mdp.gamma,
+            episodic=self.episodic,
+            picks=np.full(size, NO_ROW),
+            policy=Blocks.empty(size, _room(rows.offsets, mdp.n_actions)),
+            ceilings=rewards.flatten(),
+            drift=np.zeros(1),
+            last=np.zeros(size),
+            listed=np.empty((2, _LISTED + mdp.n_actions), np.int64),
+        )
+        self._values, self._spare = np.zeros(size), np.zeros(size)
+        self.n_sweeps = 0.0  # the work so far, in sweeps of one policy
+        self._scanning = 3 + 2 * mdp.n_actions * rewards.size / (len(rows.weights) + rewards.size)
+        self._pick(rewards.argmax(axis=1))
+        common = self.tables, 0.0, self._values, self._spare
+        self._improve, self._follow = _improve.bind(*common, 0.0), _follow.bind(*common, 0, 0.0)
 
-    def fix_policy(self) -> int:
-        """Copy the rows of `actions` side by side for `follow`, and say how many are new."""
-        if self._policy is None:
-            size, room = len(self.V), len(self._model.rows.weights)
-            self._policy = Rows.empty(size, room), np.empty(size), np.full(size, -1)
-        return _select(self._model, self.actions, *self._policy)
+    @property
+    def V(self) -> np.ndarray:
+        """A view, until the next backup."""
+        return self._values[: self.mdp.n_states]
+
+    @property
+    def actions(self) -> np.ndarray:
+        return np.maximum(self.tables.picks[: self.mdp.n_states] - self._firsts, 0)
+
+    @actions.setter
+    def actions(self, actions: np.ndarray) -> None:
+        old = self._firsts + self.actions
+        self.tables.ceilings[old] = np.where(self.mdp.terminal, -np.inf, np.inf)
+        self._pick(actions)
+
+    def improve_first(self) -> tuple[float, float, int]:
+        """`improve` from V = 0, where Q is the reward."""
+        self.V[:] = self.tables.rewards[self._firsts + self.actions]
+        live = self.V[~self.mdp.terminal]
+        return live.min(), live.max(), len(live)
+
+    def improve(self, margin: float) -> tuple[float, float, int]:
+        """V ← max Q. Returns the least and the greatest change, and the number of new actions,
+        each of which must win by `margin`."""
+        self._values, self._spare = self._spare, self._values
+        *done, n_tried = self._improve(self.tables, self.offset, self._spare, self._values, margin)
+        self.n_sweeps += self._scanning + 4 * n_tried / self.mdp.n_states
+        return done[0], done[1], done[2]
 
     def follow(self, n_sweeps: int, enough: float) -> tuple[float, float]:
-        """V ← r + γ·P·V under the fixed policy, until the changes spread by at most `enough`.
+        """V ← r + γ·P·V under `actions`, until the changes spread by at most `enough`.
 
-        Returns their last spread, and the factor by which a sweep has lately shrunk it.
+        Returns the last spread, and the factor by which a sweep has lately shrunk it.
         """
-        assert self._policy is not None
-        rows, rewards, _ = self._policy
-        taken, spread, rate = _follow(
-            self._model, rows, rewards, self.offset, self.V, self._spare, n_sweeps, enough
-        )
+        arguments = self.tables, self.offset, self._values, self._spare, n_sweeps, enough
+        taken, spread, rate = self._follow(*arguments)
+        self.n_sweeps += taken
         if taken % 2:
-            self.V, self._spare = self._spare, self.V
+            self._values, self._spare = self._spare, self._values
         return spread, rate
 
-    def chain(self) -> tuple[Jumps, np.ndarray]:
-        """The jumps under `actions`, and each state's reward per step."""
-        pairs = np.arange(0, self.mdp.R.size, self.mdp.n_actions) + self.actions
-        ending = self.mdp.end_probability.ravel()[pairs]
-        rewards = np.where(self.mdp.terminal, 0.0, self.mdp.R.ravel()[pairs] - self.offset)
-        return Jumps.of(self._model.rows, pairs, ending, self.mdp.gamma), rewards
+    def centre(self) -> None:
+        """Without episodes only differences in V matter. Move its level into the offset, since
+        small numbers round less."""
+        if not self.episodic:
+            V = self.V
+            level = float(V.min() + V.max()) / 2
+            V -= level
+            V[self.mdp.terminal] = 0
+            self.offset += level * (1 - self.mdp.gamma)
 
-    def induct(self, V: np.ndarray, actions: np.ndarray) -> None:
-        """Fill in a row of `V` and of `actions` for each period, backwards from the last of `V`."""
-        batch = 1 + WORK_PER_CALL // (len(self._model.rows.weights) + self.mdp.R.size)
-        for end in range(len(actions), 0, -batch):
-            _induct(self._model, self._screen, V, actions, self.actions, max(end - batch, 0), end)
-
-
-@inline
-def _best_of_all(model: _Model, state: int, own: int, V: np.ndarray) -> tuple[float, int, float]:
-    """The best value, the first action that has it, and the value of the action `own`."""
-    n_actions = model.rewards.shape[1]
-    best, choice, kept = -np.inf, 0, -np.inf
-    for action in range(n_actions):
-        ahead = dot(model.rows, state * n_actions + action, V)
-        value = model.rewards[state, action] + model.gamma * ahead
-        choice, best = choose(value > best, action, choice), max(best, value)
-        kept = choose(action == own, value, kept)
-    return best, choice, kept
+    def _pick(self, actions: np.ndarray) -> None:
+        pairs, terminal = self._firsts + actions, self.mdp.terminal
+        self.tables.picks[: len(pairs)] = np.where(terminal, NO_ROW, pairs)
+        self.tables.ceilings[pairs] = -np.inf
 
 
-@inline
-def _best_of_screened(
-    model: _Model, screen: _Screen, state: int, own: int, V: np.ndarray
-) -> tuple[float, int, float]:
-    n_actions, ceilings, drift = model.rewards.shape[1], screen.ceilings[state], screen.drift[0]
-    kept = model.rewards[state, own] + model.gamma * dot(model.rows, state * n_actions + own, V)
-    best, choice, ceilings[own] = kept, own, -np.inf
-    for action in range(n_actions):
-        if ceilings[action] + drift >= best:
-            ahead = dot(model.rows, state * n_actions + action, V)
-            value = model.rewards[state, action] + model.gamma * ahead
-            ceilings[action] = value - drift
-            wins = (value > best) | ((value == best) & (action < choice))
-            choice, best = choose(wins, action, choice), max(best, value)
-    ceilings[own] = kept - drift
-    return best, choice, kept
+@Kernel
+def _room(offsets: np.ndarray, n_actions: int) -> int:
+    """The most entries that a policy's blocks can need."""
+    room, n_pairs = np.int64(0), len(offsets) - 1
+    for first in range(0, n_pairs, WIDEST * n_actions):
+        width = np.uint32(0)
+        for pair in range(np.uint64(first), np.uint64(min(first + WIDEST * n_actions, n_pairs))):
+            width = max(width, np.uint32(offsets[pair + np.uint64(1)] - offsets[pair]))
+        room += WIDEST * np.int64(width)
+    return int(room)
 
 
 @inline
-def _sweep(
-    model: _Model,
-    screen: _Screen,
-    offset: float,
-    margin: float,
-    V: np.ndarray,
-    out: np.ndarray,
-    actions: np.ndarray,
-) -> tuple[float, float]:
-    if len(screen.ceilings):
-        rise, size = 0.0 if model.episodic else -np.inf, 0.0
-        for state in range(len(V)):
-            rise, size = max(rise, V[state] - screen.last[state]), max(size, abs(V[state]))
-            screen.last[state] = V[state]
-        screen.drift[0] += model.gamma * rise + 4 * EPSILON * (abs(screen.drift[0]) + size)
-    low, high = np.inf, -np.inf
-    for state in range(len(V)):
-        if model.terminal[state]:
-            out[state] = model.gamma * V[state]
-            continue
-        if len(screen.ceilings):
-            best, choice, kept = _best_of_screened(model, screen, state, actions[state], V)
-        else:
-            best, choice, kept = _best_of_all(model, state, actions[state], V)
-        out[state], actions[state] = (
-            best - offset,
-            choose(best > kept + margin, choice, actions[state]),
+def _sweep(tables: Tables, offset: float, V: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+    """Back up the policy, and return the least and the greatest change of a non-terminal state."""
+    fall = rise = nothing = zeros() - np.inf
+    for first in range(0, len(V), WIDEST):
+        old, new = load(V, first), back_up(tables.policy, first // WIDEST, tables.gamma, V) - offset
+        store(out, first, if_at_least(new, _FINITE, new, tables.gamma * old))
+        fall, rise = (
+            larger(fall, if_at_least(new, _FINITE, old - new, nothing)),
+            larger(rise, new - old),
         )
-        low, high = min(low, out[state] - V[state]), max(high, out[state] - V[state])
-    return low, high
-
-
-@Kernel
-def _improve(
-    model: _Model,
-    screen: _Screen,
-    offset: float,
-    margin: float,
-    V: np.ndarray,
-    out: np.ndarray,
-    actions: np.ndarray,
-) -> tuple[float, float]:
-    return _sweep(model, screen, offset, margin, V, out, actions)
-
-
-@Kernel
-def _induct(
-    model: _Model,
-    screen: _Screen,
-    V: np.ndarray,
-    actions: np.ndarray,
-    latest: np.ndarray,
-    begin: int,
-    end: int,
-) -> None:
-    for t in range(end - 1, begin - 1, -1):
-        _sweep(model, screen, 0.0, -np.inf, V[t + 1], V[t], latest)
-        for state in range(len(latest)):
-            actions[t, state] = latest[state]
-
-
-@Kernel
-def _relax(
-    model: _Model,
-    ending: np.ndarray,
-    floor: np.ndarray,
-    order: np.ndarray,
-    offset: float,
-    margin: float,
-    V: np.ndarray,
-    out: np.ndarray,
-    actions: np.ndarray,
-) -> float:
-    rows, gamma, n_actions, change = model.rows, model.gamma, model.rewards.shape[1], 0.0
-    for state in order:
-        best, choice, kept = floor[state], n_actions, floor[state]
-        for action in range(n_actions):
-            ahead, leaving = 0.0, ending[state, action]
-            for k in entries(rows, state * n_actions + action):
-                chance = choose(rows.targets[k] != state, rows.weights[k], 0.0)
-                ahead, leaving = ahead + chance * V[rows.targets[k]], leaving + chance
-            gained = model.rewards[state, action] - offset + gamma * ahead
-            value = gained / (1 - gamma + gamma * leaving)  # NaN, and never best, if both are 0
-            choice, best = choose(value > best, action, choice), choose(value > best, value, best)
-            kept = choose(action == actions[state], value, kept)
-        change = max(change, abs(best - V[state]))
-        out[state], actions[state] = best, choose(best > kept + margin, choice, actions[state])
-    return change
-
-
-@Kernel
-def _select(
-    model: _Model, actions: np.ndarray, policy: Rows, rewards: np.ndarray, fixed: np.ndarray
-) -> int:
-    n_changed, filled, has_moved = 0, np.uint64(0), False
-    for state in range(len(actions)):
-        n_changed += actions[state] != fixed[state]
-        if actions[state] == fixed[state] and not has_moved:
-            filled = np.uint64(policy.offsets[state + 1])
-            continue
-        for k in entries(model.rows, state * model.rewards.shape[1] + actions[state]):
-            policy.targets[filled] = model.rows.targets[k]
-            policy.weights[filled] = model.gamma * model.rows.weights[k]
-            filled += np.uint64(1)
-        has_moved = filled != policy.offsets[state + 1]
-        policy.offsets[state + 1], fixed[state] = filled, actions[state]
-        rewards[state] = model.rewards[state, actions[state]]
-    return n_changed
+    return -highest(fall), highest(rise)
 
 
 @Kernel
 def _follow(
-    model: _Model,
-    policy: Rows,
-    rewards: np.ndarray,
-    offset: float,
-    V: np.ndarray,
-    out: np.ndarray,
-    n_sweeps: int,
-    enough: float,
+    tables: Tables, offset: float, V: np.ndarray, out: np.ndarray, n_sweeps: int, enough: float
 ) -> tuple[int, float, float]:
+    pack(tables.rows, tables.rewards, tables.picks, tables.policy)
     taken, spread, before, earlier = 0, np.inf, np.inf, np.inf
     while taken < n_sweeps and spread > enough:
-        low, high = np.inf, -np.inf
-        for state in range(len(V)):
-            if model.terminal[state]:
-                out[state] = V[state]
-                continue
-            out[state] = value = rewards[state] - offset + dot(policy, state, V)
-            low, high = min(low, value - V[state]), max(high, value - V[state])
+        low, high = _sweep(tables, offset, V, out)
         earlier, before = before, spread
-        spread = max(-low, high) if model.episodic else (high - low) / 2
+        spread = max(-low, high) if tables.episodic else (high - low) / 2
         V, out, taken = out, V, taken + 1
     return taken, spread, np.sqrt(spread / earlier)
+
+
+@Kernel
+def _improve(
+    tables: Tables, offset: float, V: np.ndarray, out: np.ndarray, margin: float
+) -> tuple[float, float, int, int]:
+    n_new, n_tried = maximise(tables, V, out, margin)
+    low, high = np.inf, -np.inf
+    for state in range(len(V)):
+        if tables.picks[state] != NO_ROW:
+            out[state] -= offset
+            low, high = min(low, out[state] - V[state]), max(high, out[state] - V[state])
+    return low, high, n_new, n_tried
+
+
+@inline
+def maximise(tables: Tables, V: np.ndarray, out: np.ndarray, margin: float) -> tuple[int, int]:
+    """out ← max Q. Returns the number of new picks, and of other pairs that were backed up.
+
+    With a negative `margin`, the first of equally good actions is picked.
+    """
+    pack(tables.rows, tables.rewards, tables.picks, tables.policy)
+    _sweep(tables, 0.0, V, out)
+    rise, size = zeros() - (0.0 if tables.episodic else np.inf), zeros()
+    for first in range(0, len(V), WIDEST):
+        now, is_live = load(V, first), load(tables.policy.rewards, first)
+        change = now - load(tables.last, first)
+        rise = larger(
+            rise, change if tables.episodic else if_at_least(is_live, _FINITE, change, rise)
+        )
+        size = larger(size, larger(now, 0.0 - now))
+        store(tables.last, first, now)
+    rounding = 4 * EPSILON * (abs(tables.drift[0]) + highest(size))
+    tables.drift[0] += tables.gamma * highest(rise) + rounding
+    n_new = n_tried = n_listed = 0
+    pairs, states = tables.listed[0], tables.listed[1]
+    for state in range(len(V)):
+        if tables.picks[state] != NO_ROW:
+            bar, pair = out[state] - tables.drift[0], state * tables.n_actions
+            while pair < (state + 1) * tables.n_actions:  # with no branch to mispredict
+                pairs[np.uint64(n_listed)], states[np.uint64(n_listed)] = pair, state
+                n_listed += tables.ceilings[np.uint64(pair)] >= bar
+                pair += 1
+        if n_listed >= _LISTED or state == len(V) - 1:
+            n_new += _challenge(tables, n_listed, V, out, margin)
+            n_tried, n_listed = n_tried + n_listed, 0
+    return n_new, n_tried
+
+
+@inline
+def _challenge(tables: Tables, n_listed: int, V: np.ndarray, out: np.ndarray, margin: float) -> int:
+    pairs, states, drift, n_new = tables.listed[0], tables.listed[1], tables.drift[0], 0
+    for k in range(n_listed):
+        fetch(tables.rows, pairs[np.uint64(min(k + 8, n_listed - 1))])
+        pair, state = np.uint64(pairs[k]), np.uint64(states[k])
+        value = tables.rewards[pair] + tables.gamma * dot(tables.rows, pair, V)
+        tables.ceilings[pair] = value - drift
+        if value < out[state]:
+            continue
+        best, pick, out[state] = out[state], tables.picks[state], value
+        if value > best + max(margin, 0.0) or (margin < 0 and pairs[k] < pick):
+            n_new += pick == tables.policy.picks[state]
+            tables.ceilings[pick], tables.ceilings[pair] = best - drift, -np.inf
+            tables.picks[state] = pairs[k]
+    return n_new

@@ -16,8 +16,8 @@ from asyncrl import blas
 from asyncrl.aliases import Matrix
 from asyncrl.exact.interrupts import interruptibly
 from asyncrl.exact.jumps import Jumps
-from asyncrl.exact.krylov import EPSILON, Krylov
-from asyncrl.exact.rows import Rows
+from asyncrl.exact.krylov import Krylov
+from asyncrl.exact.rows import EPSILON, Rows
 from asyncrl.jit import Kernel
 
 Inverse = Callable[[np.ndarray, float], np.ndarray]  # of b, and a residual that is small enough
@@ -195,7 +195,7 @@ class System:
         links = self.jumps.rows.square()
         depths = sparse.csgraph.dijkstra(links, False, self.size // 2, unweighted=True)
         width = np.bincount(depths[np.isfinite(depths)].astype(np.int64)).max()
-        return 500.0 * self.size + 2.0 * float(width) ** 3
+        return 600.0 * self.size + 2.0 * float(width) ** 3
 
 
 @Kernel

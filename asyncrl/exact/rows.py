@@ -9,6 +9,7 @@ from asyncrl.aliases import Matrix
 from asyncrl.jit import inline
 from asyncrl.jit.primitives import multiply_add
 
+EPSILON = float(np.finfo(np.float64).eps)
 WORK_PER_CALL = 3 * 10**7  # entries that a kernel reads before it lets Python see a Ctrl-C
 
 

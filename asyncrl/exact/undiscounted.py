@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.exact import average_reward, chains
-from asyncrl.exact.backups import Backups
 from asyncrl.exact.graphs import Predecessors
 from asyncrl.exact.linear import EPSILON, TooRareError
+from asyncrl.exact.relaxation import Relaxation
 from asyncrl.exact.solution import Solution
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic
@@ -48,7 +48,7 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Solution, float]:
     allowed, order, start = _ways_out(mdp, graph, can_idle)
     if (traps := ~allowed.any(axis=1) & ~can_idle).any():
         _check_traps(mdp, graph, traps)
-    search = _Search(mdp, allowed, order, np.where(can_idle, 0.0, -np.inf))
+    relaxation, orders = Relaxation.of(mdp, allowed, can_idle), (order, order[::-1].copy())
     current = _evaluate(mdp, start)
     for iteration in range(1, max_iterations + 1):
         actions, V, duration = current
@@ -58,10 +58,15 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Solution, float]:
             * (np.abs(V).max() + np.abs(mdp.R[chains.taken(mdp, actions)]).max(initial=0))
         )
         margin = noise * min(duration, 1e6)
-        improved, residual = search.improve(current, margin)
+        ahead, improved = V.copy(), actions.copy()
+        residual = relaxation.sweep(order, ahead, improved, margin, in_place=False)
         if (improved == actions).all() or iteration == max_iterations:
             break
-        current = search.leap(current, margin) or _evaluate(mdp, improved)
+        suggested = improved.copy()  # by many more backups, which save most of the solves
+        for sweep in range(_LOOKAHEAD_SWEEPS):
+            if relaxation.sweep(orders[sweep % 2], ahead, suggested, margin) <= margin:
+                break
+        current = _if_better(mdp, suggested, current, margin) or _evaluate(mdp, improved)
     _check_rare_gains(mdp, allowed, current, margin)
     # Whatever follows a stop must idle too, or it might lead round a loop that pays and charges.
     if (stopped := (actions == stop) & can_idle).any():
@@ -74,30 +79,15 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Solution, float]:
     return solution, 2 * margin * duration + noise * duration
 
 
-class _Search:
-    def __init__(
-        self, mdp: FiniteMDP, allowed: np.ndarray, order: np.ndarray, stopping: np.ndarray
-    ) -> None:
-        self.mdp, self.backups, self.stopping = mdp, Backups(mdp, allowed), stopping
-        self.orders = order, order[::-1].copy()
-
-    def improve(self, old: _Evaluated, margin: float) -> tuple[np.ndarray, float]:
-        """The greedy actions, and the most that one backup changes V by."""
-        self.backups.V, self.backups.actions = old.V.copy(), old.actions.copy()
-        residual = self.backups.relax(self.orders[0], margin, self.stopping, in_place=False)
-        return self.backups.actions.copy(), residual
-
-    def leap(self, old: _Evaluated, margin: float) -> _Evaluated | None:
-        """The policy that many more backups suggest, if it proves better. It saves most solves."""
-        for sweep in range(_LOOKAHEAD_SWEEPS):
-            if self.backups.relax(self.orders[sweep % 2], margin, self.stopping) <= margin:
-                break
-        try:
-            new = _evaluate(self.mdp, self.backups.actions.copy())
-        except ValueError:  # it never ends
-            return None
-        gain = new.V - old.V
-        return new if gain.min() >= -margin and gain.mean() > 0 and gain.max() > margin else None
+def _if_better(
+    mdp: FiniteMDP, actions: np.ndarray, old: _Evaluated, margin: float
+) -> _Evaluated | None:
+    try:
+        new = _evaluate(mdp, actions)
+    except ValueError:  # it never ends
+        return None
+    gain = new.V - old.V
+    return new if gain.min() >= -margin and gain.mean() > 0 and gain.max() > margin else None
 
 
 def _evaluate(mdp: FiniteMDP, actions: np.ndarray) -> _Evaluated:
