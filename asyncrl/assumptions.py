@@ -12,7 +12,7 @@ import numpy as np
 from asyncrl import exact
 from asyncrl.aliases import Policy
 from asyncrl.mdp import FiniteMDP
-from asyncrl.schedules import PowerLaw
+from asyncrl.schedules import PowerLaw, Step, as_schedule
 
 _SINGULAR = 1e-12  # least singular value over the largest
 
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         mark = {True: "ok", False: "FAILS", None: "note"}[self.holds]
-        advice = f"\n       → {self.advice}" if self.fails else ""
+        advice = f"\n       -> {self.advice}" if self.fails else ""
         return f"{mark:<7}{self.name}: {self.figure}{advice}"
 
 
@@ -68,12 +68,20 @@ def timescales(slow: tuple[str, PowerLaw], fast: tuple[str, PowerLaw]) -> Findin
     return Finding("timescale order", gap > 0, figure, f"give {slow[0]} the larger exponent")
 
 
+def exploration(epsilon: Step) -> Finding:
+    """Every action is tried for ever if a state's chances of exploring sum to infinity."""
+    schedule = as_schedule("epsilon", epsilon)
+    figure = f"epsilon is {schedule}, and must be positive, with an infinite sum"
+    holds = schedule.initial > 0 and schedule.exponent <= 1
+    return Finding("exploration", holds, figure, "raise epsilon, or let it fall more slowly")
+
+
 def trace_bound(lam: float, gamma: float, max_rho: float) -> Finding:
     """Karmakar and Bhatnagar's Remark 14, which keeps the traces bounded."""
     bound = 1 / (gamma * max_rho) if gamma else math.inf
-    figure = f"λ = {lam:g}, and must be below 1/(γ·max ρ) = {bound:.3g}"
+    figure = f"lam = {lam:g}, and must be below 1/(gamma * max rho) = {bound:.3g}"
     advice = "lower lam, or bring the behaviour closer to the target"
-    return Finding("bound on λ", lam < bound, figure, advice)
+    return Finding("bound on lam", lam < bound, figure, advice)
 
 
 def irreducibility(mdp: FiniteMDP, policy: Policy, time_limit: int | None) -> Finding:
@@ -93,8 +101,13 @@ def aperiodicity(mdp: FiniteMDP, policy: Policy, time_limit: int | None) -> Find
     return Finding("aperiodic", period == 1, f"the period is {period}", advice)
 
 
-def update_share(mdp: FiniteMDP, behavior: np.ndarray, time_limit: int | None) -> Finding:
-    """Perkins and Leslie's Lemma A.1: every pair must get a share of the updates."""
+def update_share(
+    mdp: FiniteMDP, behavior: np.ndarray, time_limit: int | None, planned: int
+) -> Finding:
+    """Perkins and Leslie's Lemma A.1: every pair must get a share of the updates.
+
+    A share that would not come to one update in the `planned` steps is as good as none.
+    """
     needed = exact.reachable(mdp)[:, None] & mdp.action_mask
     shares = exact.stationary_distribution(mdp, behavior, time_limit)[:, None] * behavior
     state, action = divmod(int(np.where(needed, shares, np.inf).argmin()), mdp.n_actions)
@@ -102,8 +115,11 @@ def update_share(mdp: FiniteMDP, behavior: np.ndarray, time_limit: int | None) -
         f"{shares[state, action]:.2g} of the steps, for action {mdp.action_labels[action]!r} "
         f"in state {mdp.state_labels[state]!r}"
     )
-    advice = "raise epsilon, lengthen the time limit, or start episodes in more states"
-    return Finding("least update share", bool(shares[state, action] > 0), figure, advice)
+    advice = (
+        f"{planned:,} steps are unlikely to try it: raise epsilon, lengthen the time limit, or "
+        "start episodes in more states"
+    )
+    return Finding("least update share", bool(shares[state, action] * planned >= 1), figure, advice)
 
 
 def nonsingular(point: exact.FixedPoint) -> list[Finding]:
@@ -118,6 +134,6 @@ def nonsingular(point: exact.FixedPoint) -> list[Finding]:
         values = np.linalg.svd(scaled, compute_uv=False)
         rank = int((values > _SINGULAR * max(values[0], 1)).sum())
         figure = f"rank {rank} of {len(active)}, least singular value {values[-1]:.2g}"
-        advice = "drop redundant features; until then θ has no one limit, so compare values, not θ"
+        advice = "drop redundant features; until then theta has no one limit, so compare values"
         findings.append(Finding(f"{name} nonsingular", rank == len(active), figure, advice))
     return findings

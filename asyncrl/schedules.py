@@ -112,8 +112,18 @@ class StepSizes(NamedTuple):
         return octave * segment * multiply_add(series, d, 1.0)
 
 
+@compiled
+class Constant(NamedTuple):
+    """Stands in for StepSizes at no cost."""
+
+    value: float
+
+    def at(self, n: float) -> float:
+        return self.value
+
+
 @functools.lru_cache(maxsize=256)
-def tabulate(schedule: PowerLaw) -> StepSizes:
+def compile_schedule(schedule: PowerLaw) -> StepSizes:
     power, orders = -schedule.exponent, np.arange(5)
     tables = np.zeros(1, _TABLE)
     tables["pace"] = 1 / schedule.offset
@@ -121,3 +131,6 @@ def tabulate(schedule: PowerLaw) -> StepSizes:
     tables["octave"] = schedule.initial * (2.0 ** np.arange(_OCTAVES)) ** power
     tables["segment"] = (1 + np.arange(_SEGMENTS) / _SEGMENTS) ** power
     return StepSizes(tables)
+
+
+tabulate = compile_schedule  # until sa/ imports the new name

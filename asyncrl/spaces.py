@@ -1,7 +1,7 @@
 """Numbering the elements of finite Gymnasium spaces, and storing spaces as JSON."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,30 @@ WHOLE = frozenset({int, np.int64, np.int32})
 
 
 def is_finite(space: Any) -> bool:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        return all(is_finite(part) for _, part in _parts(space))
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+    kinds = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    return all(isinstance(leaf, kinds) for _, leaf in leaves(space))
 
 
 class Numbering:
-    """A finite space as 0 … size − 1. Composite spaces count in row-major order, keys sorted."""
+    """A finite space as 0 … size − 1. Composite spaces count in row-major order, keys sorted.
 
-    def __init__(self, space: Any, name: str) -> None:
+    `labels` are a model's names for the elements, if it has any but their numbers.
+    """
+
+    def __init__(self, space: Any, name: str, labels: Sequence[Hashable] | None = None) -> None:
         if not is_finite(space):
             raise TypeError(
                 f"the {name} space must be Discrete, or a MultiDiscrete, MultiBinary, Tuple or "
                 f"Dict of discrete parts, not {space}"
             )
         self.space, self.name = space, name
+        self.labels = None if isinstance(labels, range) else labels
         self._axes = _axes(space)
         self.size = math.prod(size for _, size in self._axes)
         self._is_discrete = isinstance(space, spaces.Discrete)
         self._start = self._axes[0][0]
         self._numpy_start = np.int64(self._start)
+        self._is_narrow = self._is_discrete and space.dtype != np.int64
         self._known: dict[tuple[int, ...], int] = {}
 
     @classmethod
@@ -56,12 +60,19 @@ class Numbering:
         if self._is_discrete:
             if type(elements) in WHOLE and 0 <= int(elements) - self._start < self.size:
                 return np.array(int(elements) - self._start)
+            if self.labels and type(elements) in (tuple, str) and elements in self.labels:
+                raise ValueError(
+                    f"{elements!r} is a label, and {self.name} must be its number, as the "
+                    f"environment gives it: {self.labels.index(elements)}. Or use agent.policy"
+                )
             return validation.indices(self.name, elements, self.size, self._start)
         if type(elements) is tuple and WHOLE.issuperset(map(type, elements)):
             if elements not in self._known:
                 self._known[elements] = self._combine(elements).item()
             return np.array(self._known[elements])
         return self._combine(elements)
+
+    find = indices  # a table that grows adds no row in `find`
 
     def _combine(self, elements: Element) -> np.ndarray:
         columns = coordinates(self.space, elements)
@@ -76,7 +87,8 @@ class Numbering:
     def elements(self, indices: Any) -> Element:
         """The inverse of `indices`; a batch is laid out as in a vector environment."""
         if self._is_discrete:
-            return self._numpy_start + indices
+            found = self._numpy_start + indices
+            return found.astype(self.space.dtype) if self._is_narrow else found
         digits = np.unravel_index(indices, [size for _, size in self._axes])
         columns = [digit + start for digit, (start, _) in zip(digits, self._axes, strict=True)]
         return _assemble(self.space, iter(columns))
@@ -86,6 +98,71 @@ class Numbering:
         if self._is_discrete:
             return range(self._start, self._start + self.size)
         return [self.elements(index) for index in range(self.size)]
+
+    def names(self, indices: Iterable[int]) -> list[Hashable]:
+        """The labels, or else the elements in a form that can be a key."""
+        if self.labels:
+            return [self.labels[index] for index in indices]
+        if self._is_discrete:
+            return [self._start + int(index) for index in indices]
+        return [hashable(self.elements(index)) for index in indices]
+
+    def mask(self, given: Any, batch_shape: tuple[int, ...] = ()) -> np.ndarray:
+        """A flag for each element, from a mask as an environment gives it.
+
+        A space with parts takes a mask for each in turn: side by side as in sb3-contrib, or in a
+        tuple as in Gymnasium. Where it cannot be mistaken for that, it takes a flag per element.
+        """
+        sizes = [size for _, size in self._axes]
+        if len(sizes) > 1 and not batch_shape and isinstance(given, tuple | list | Mapping):
+            given = _side_by_side(given)
+        array, joint = np.asarray(given), (*batch_shape, self.size)
+        if len(sizes) == 1 or array.size != math.prod(batch_shape) * sum(sizes):
+            array = array.reshape(joint) if array.size == math.prod(joint) else array
+            return validation.flags("action_mask", array, joint)
+        shape = (*batch_shape, sum(sizes))
+        parts = validation.flags("action_mask", array.reshape(shape), shape)
+        digits = np.transpose(np.unravel_index(np.arange(self.size), sizes))
+        return np.asarray(parts[..., digits + np.cumsum([0, *sizes[:-1]])].all(axis=-1))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """For a checkpoint, which needs nothing but the space."""
+        return {}
+
+    def check_labels(self, other: "Numbering", source: str) -> None:
+        """Raise if `other`, which comes from `source`, gives some number another meaning."""
+        if not self.labels or not other.labels or self.labels == other.labels:
+            return
+        for number, (theirs, ours) in enumerate(zip(other.labels, self.labels, strict=False)):
+            if theirs != ours and str(theirs) != str(ours):  # a file keeps some labels as text
+                raise ValueError(
+                    f"{source} has other labels than this model: its {self.name} {number} is "
+                    f"{theirs!r}, and the model's is {ours!r}. List them in the same order"
+                )
+
+
+def hashable(element: Element) -> Hashable:
+    """Plain numbers and text, in tuples if there are several. Keys are sorted."""
+    if isinstance(element, Mapping):
+        element = [element[key] for key in sorted(element)]
+    if isinstance(element, np.ndarray | np.generic):
+        element = element.tolist()
+    return tuple(map(hashable, element)) if isinstance(element, tuple | list) else element
+
+
+def leaves(space: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+    """The spaces inside Tuples and Dicts, each with the keys that lead to it."""
+    if not isinstance(space, spaces.Tuple | spaces.Dict):
+        return [(path, space)]
+    return [leaf for key, part in _parts(space) for leaf in leaves(part, (*path, key))]
+
+
+def _side_by_side(parts: Any) -> np.ndarray:
+    if isinstance(parts, Mapping):
+        parts = [parts[key] for key in sorted(parts)]
+    if isinstance(parts, tuple | list) and parts:
+        return np.concatenate([_side_by_side(part) for part in parts])
+    return np.ravel(parts)
 
 
 def coordinates(space: Any, elements: Element) -> np.ndarray:
@@ -114,8 +191,11 @@ def to_json(space: Any) -> dict[str, Any]:
         return {"Tuple": [to_json(part) for part in space.spaces]}
     if isinstance(space, spaces.Dict):
         return {"Dict": {key: to_json(part) for key, part in space.spaces.items()}}
-    kind = next(kind for kind in _ARGUMENTS if isinstance(space, getattr(spaces, kind)))
-    return {kind: {name: np.asarray(getattr(space, name)).tolist() for name in _ARGUMENTS[kind]}}
+    kind = next((kind for kind in _ARGUMENTS if isinstance(space, getattr(spaces, kind))), "Text")
+    content = {name: np.asarray(getattr(space, name)).tolist() for name in _ARGUMENTS.get(kind, ())}
+    if kind != "MultiBinary" and space.dtype is not None and space.dtype.kind in "biuf":
+        content["dtype"] = space.dtype.name
+    return {kind: content}
 
 
 def from_json(description: dict[str, Any]) -> Any:
@@ -124,10 +204,25 @@ def from_json(description: dict[str, Any]) -> Any:
         return spaces.Tuple([from_json(part) for part in content])
     if kind == "Dict":
         return spaces.Dict({key: from_json(part) for key, part in content.items()})
-    if kind == "Box":
-        return spaces.Box(np.array(content["low"]), np.array(content["high"]), dtype=np.float64)
+    if kind == "Text":
+        return spaces.Text(2**16)
     arguments = {name: content[name] for name in _ARGUMENTS[kind]}
-    return getattr(spaces, kind)(**arguments)
+    if kind == "Box":
+        dtype = content.get("dtype", "float64")
+        low, high = (np.array(bound, dtype) for bound in arguments.values())
+        return spaces.Box(low, high, dtype=dtype)
+    return getattr(spaces, kind)(**arguments, **{k: content[k] for k in content.keys() & {"dtype"}})
+
+
+def is_same(description: Any, other: Any) -> bool:
+    """Whether two results of `to_json` have the same elements, whatever their dtypes."""
+    if isinstance(description, dict) and isinstance(other, dict):
+        keys = description.keys() | other.keys()
+        keys -= {key for key in keys & {"dtype"} if isinstance(other.get(key, ""), str)}
+        return all(is_same(description.get(key), other.get(key)) for key in keys)
+    if description == other or not (isinstance(description, list) and isinstance(other, list)):
+        return description == other
+    return len(description) == len(other) and all(map(is_same, description, other))
 
 
 _ARGUMENTS = {
@@ -162,6 +257,6 @@ def _assemble(space: Any, columns: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(_assemble(part, columns) for part in space.spaces)
     if isinstance(space, spaces.Discrete):
-        return next(columns)
+        return next(columns).astype(space.dtype)
     block = np.stack([next(columns) for _ in range(math.prod(space.shape))], axis=-1)
     return block.reshape(block.shape[:-1] + space.shape).astype(space.dtype)

@@ -41,6 +41,17 @@ def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
     return int(value)
 
 
+def reward(value: Any) -> float:
+    """One reward as a float. An array of one number passes, as it does in a VecEnv."""
+    try:
+        number = float(value.item() if isinstance(value, np.ndarray) else value)
+    except (TypeError, ValueError):
+        raise ValueError(f"a reward must be one number, not {value!r}") from None
+    if not -MAX_MAGNITUDE <= number <= MAX_MAGNITUDE:
+        raise ValueError(f"a reward must be finite and at most {MAX_MAGNITUDE:g}, not {value}")
+    return number
+
+
 def floats(name: str, values: Any) -> np.ndarray:
     """`values` as a float64 array, not always a copy."""
     if type(values) is np.ndarray and values.dtype.kind == "f":

@@ -3,6 +3,8 @@
 Classes are matched by exact name, so a subclass never passes and nothing has to be imported.
 """
 
+import itertools
+import sys
 from typing import Any
 
 import gymnasium as gym
@@ -28,6 +30,10 @@ _OBSERVERS = _SKIPPABLE | {
     "gymnasium.wrappers.rendering.RecordVideo",
     "gymnasium.wrappers.rendering.RenderCollection",
 }
+_METHODS = ("step", "reset", "action_masks")
+_SETTINGS = (
+    *_METHODS, "mdp", "max_episode_steps", "_max_episode_steps", "render_mode", "fickle_passenger",
+)  # fmt: skip
 
 
 def class_name(kind: type) -> str:
@@ -43,40 +49,68 @@ def layers(env: Any) -> list[Any]:
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
-def is_taxi(env: Any) -> bool:
-    return inherits(layers(env)[-1], _TAXI)
+def is_stock_table(env: Any) -> bool:
+    return class_name(type(layers(env)[-1])) in _TABULAR
 
 
 def time_limit(env: Any) -> int | None:
     *wrappers, core = layers(env)
     limits = [w._max_episode_steps for w in wrappers if isinstance(w, gym.wrappers.TimeLimit)]
-    if class_name(type(core)) in _TABULAR:
+    if is_stock_table(core):
         limits.append(getattr(core, "max_episode_steps", 0))
     return min((int(limit) for limit in limits if limit), default=None)
+
+
+def may_change_steps(wrapper: Any) -> bool:
+    return _overrides(wrapper, "step")
 
 
 def why_table_is_wrong(env: Any) -> str | None:
     """What makes stepping `env` differ from the table inside it, if anything visibly does."""
     *wrappers, core = layers(env)
     for wrapper in wrappers:
-        has_own_step = type(wrapper).step is not gym.Wrapper.step
-        if has_own_step and class_name(type(wrapper)) not in _OBSERVERS:
+        if may_change_steps(wrapper):
             return f"the {type(wrapper).__name__} wrapper may change what a step returns"
-    for layer in (*wrappers, core):
-        if "step" in vars(layer) or "reset" in vars(layer):
-            return f"step or reset of this {type(layer).__name__} has been replaced"
-    for base in type(core).__mro__:
-        if class_name(base) in _TABULAR and type(core).step is not vars(base)["step"]:
-            return f"{type(core).__name__} overrides the step of {base.__name__}"
+        if _overrides(wrapper, "reset"):
+            return f"the {type(wrapper).__name__} wrapper may change where episodes start"
+    for layer, name in itertools.product((*wrappers, core), _METHODS):
+        if name in vars(layer):
+            return f"{name} of this {type(layer).__name__} has been replaced"
+        for base in type(layer).__mro__:
+            is_trusted = class_name(base) in _TABULAR | _OBSERVERS
+            if is_trusted and not _is_original(type(layer), base, name):
+                return f"{type(layer).__name__} overrides the {name} of {base.__name__}"
     if getattr(core, "fickle_passenger", False):
         return "Taxi's table leaves out the fickle passenger"
     return None
 
 
+def _overrides(wrapper: Any, name: str) -> bool:
+    is_own = getattr(type(wrapper), name) is not getattr(gym.Wrapper, name)
+    return is_own and class_name(type(wrapper)) not in _OBSERVERS
+
+
+def _is_original(kind: type, base: type, name: str) -> bool:
+    """Whether the method is as written in `base`, or inherited: a patch comes from another file."""
+    if (method := getattr(kind, name, None)) is None:
+        return True
+    file = getattr(getattr(method, "__code__", None), "co_filename", None)
+    return any(
+        file == getattr(sys.modules[each.__module__], "__file__", "") for each in base.__mro__
+    )
+
+
+def settings(layers: list[Any]) -> list[Any]:
+    """What the functions here go by, cheaply, to notice that a user has changed it."""
+    return [
+        (type(layer).step, type(layer).reset, *map(vars(layer).get, _SETTINGS)) for layer in layers
+    ]
+
+
 def why_model_is_unknown(env: Any) -> str | None:
     """Stricter than `why_table_is_wrong`: only classes that we have read are trusted."""
     *wrappers, core = layers(env)
-    if class_name(type(core)) not in _TABULAR:
+    if not is_stock_table(core):
         return f"{type(core).__name__} is neither a FiniteMDPEnv nor a stock toy-text table"
     for wrapper in wrappers:
         if class_name(type(wrapper)) not in _OBSERVERS:

@@ -51,7 +51,7 @@ def runner(step, start, n_steps, n_seeds=None):
 
 def tabular(agent, n_steps, n_seeds=None):
     """The actor-critic, or Q-learning if `agent` has no actor. A row is Q, π and visits."""
-    mdp, steps, epsilon = agent.core.mdp, agent.step_sizes, agent.epsilon
+    mdp, steps, epsilon = agent.problem.mdp, agent.step_sizes, agent.epsilon
     model, A = packed_model(mdp), mdp.n_actions
 
     def step(carry, u):
@@ -82,7 +82,7 @@ def tabular(agent, n_steps, n_seeds=None):
 
 def linear(agent, n_steps):
     """TDC, or TD if `agent` has no w. The result begins with θ."""
-    mdp, steps = agent.core.mdp, agent.effective_steps
+    mdp, steps = agent.problem.mdp, agent.effective_steps
     model, A, Phi = packed_model(mdp), mdp.n_actions, jnp.asarray(agent.features)
     behavior = agent.behavior_policy
     policies = jnp.asarray(np.hstack([behavior.cumsum(axis=1), agent.target_policy / behavior]))

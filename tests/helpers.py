@@ -46,7 +46,7 @@ def make(learner, env, mdp, **options):
 
 
 def assert_same(one, other):
-    ours, theirs = one.core.parameters(), other.core.parameters()
+    ours, theirs = one.parameters(), other.parameters()
     assert one.num_timesteps == other.num_timesteps
     for name in ours:
         np.testing.assert_array_equal(ours[name], theirs[name])

@@ -51,7 +51,7 @@ def test_ordinary_prediction_raises_no_alarm():
         (lambda: ActorCritic(LAKE, actor_step=PowerLaw(1, 0.6)), {"timescale order"}),
         (lambda: ActorCritic(LAKE, epsilon=0), {"exploration"}),
         (lambda: TDC("asyncrl/RandomWalk-v0", w_step=PowerLaw(0.1, 0.5)), {"w_step"}),
-        (lambda: TDC("asyncrl/RandomWalk-v0", lam=0.9), {"bound on λ"}),
+        (lambda: TDC("asyncrl/RandomWalk-v0", lam=0.9), {"bound on lam"}),
     ],
 )
 def test_a_broken_assumption_warns_runs_and_is_reported(build, broken):

@@ -41,7 +41,7 @@ def test_the_compiled_loop_agrees_with_replay_of_its_transitions(learner):
     for _ in range(200):
         before = agent.visits
         [[state, action]] = np.argwhere(agent.learn(1).visits != before)
-        following = agent.core.run.streams["state"][0]
+        following = agent.frame.run.streams["state"][0]
         rows.append((state, action, mdp.R[state, action].round(), following % 5, following < 0))
     log = Trajectory(*map(list, zip(*rows, strict=True)))
     assert_same(agent, make(learner, mdp, mdp, **traced(learner)).learn_from(log))
@@ -241,7 +241,7 @@ def test_every_engine_treats_all_of_taxis_actions_as_legal():
         gym.make_vec("Taxi-v4", 2),
         DummyVecEnv([lambda: Tape(gym.make("Taxi-v4"))]),
     ):
-        assert ActorCritic(env, seed=0).learn(200).core.legal.all()
+        assert ActorCritic(env, seed=0).learn(200).frame.legal.all()
 
 
 class NoDropOff(gym.Wrapper):

@@ -134,7 +134,7 @@ def test_a_full_disk_keeps_the_agent_and_the_last_files(tmp_path):
 
 def test_clocks_pass_32_bits_and_pi_stays_on_the_simplex():
     agent = ActorCritic(one_state(3, 0), critic_step=PowerLaw(1, 1))
-    agent.core.column("visits")[:] = agent.core.run.tally["steps"] = 2**32 - 1
+    agent.frame.state["visits"][:] = agent.frame.run.tally["steps"] = 2**32 - 1
     assert (agent.learn(2).num_timesteps, agent.visits.item()) == (2**32 + 1, 2**32 + 1)
     assert agent.Q.item() == pytest.approx(6 / (2**32 + 1))
     pi = ActorCritic(envs.garnet(5), seed=0).learn(5 * 10**7).pi

@@ -142,7 +142,7 @@ def rewritten(path, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 2}}, "newer asyncrl"),
+        ({"header": {"version": 3}}, "newer asyncrl"),
         ({"header": {"kind": "model"}}, "holds a model"),
         ({"header": {"class": "TDC"}}, "holds a TDC"),
         (

@@ -147,7 +147,7 @@ def test_tdcs_mean_update_is_the_mean_field(seed, episodic):
     theta, w, mean = random.normal(size=2), random.normal(size=2), np.zeros((2, 2))
     for probability, step in outcomes(mdp, problem[2]):
         agent = TDC(mdp, *problem, theta_step=1, w_step=1, theta0=theta)
-        agent.core.learner.rule.w[:2] = w
+        agent.frame.rule.w[:2] = w
         agent.update(*step)
         mean += probability * np.array([agent.theta - theta, agent.w - w])
     point = exact.td_fixed_point(mdp, *problem)
@@ -197,7 +197,12 @@ def test_linear_rules_match_their_formulas_along_a_trajectory(seed, learner, lam
 @given(seeds, st.sampled_from([2, 3, 7, 19]))
 def test_the_actor_critic_matches_its_formula_for_any_number_of_actions(seed, n_actions):
     mdp = random_mdp(seed, 4, n_actions, masked=True)
-    log, agent = asyncrl.record(mdp, None, 300, seed), ActorCritic(mdp)
+    log, agent = (
+        asyncrl.record(mdp, None, 300, seed),
+        ActorCritic(
+            mdp, epsilon=0.5, critic_step=PowerLaw(1, 0.8, 3), actor_step=PowerLaw(0.5, 0.9, 3)
+        ),
+    )
     Q, pi, visits = np.zeros(mdp.R.shape), mdp.uniform_policy, np.zeros(mdp.R.shape)
     critic, actor = agent.step_sizes.values()
     for s, a, r, n in zip(log.obs, log.action, log.reward, log.next_obs, strict=True):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from asyncrl import PowerLaw
 from asyncrl.jit import Kernel
-from asyncrl.schedules import tabulate
+from asyncrl.schedules import compile_schedule
 
 laws = st.builds(PowerLaw, st.floats(1e-6, 10), st.floats(0, 1.5), st.floats(1e-3, 1e9))
 
@@ -23,8 +23,8 @@ def test_a_power_law_counts_from_one():
 @given(laws, st.integers(1, 2**62))
 def test_the_compiled_step_is_the_formula(law, n):
     expected = law.initial * (law.offset / (law.offset + (n - 1))) ** law.exponent
-    assert compiled_step(tabulate(law), n) == pytest.approx(expected, rel=1e-13)
-    assert compiled_step(tabulate(law), 1) == law.initial
+    assert compiled_step(compile_schedule(law), n) == pytest.approx(expected, rel=1e-13)
+    assert compiled_step(compile_schedule(law), 1) == law.initial
 
 
 @given(laws, st.integers(0, 50_000))

@@ -3,27 +3,32 @@
 from typing import Any
 
 from asyncrl.agents.actor_critic import ActorCritic
-from asyncrl.agents.base import Agent
-from asyncrl.agents.control import ControlAgent
-from asyncrl.agents.control_core import Visit
-from asyncrl.agents.core import DivergenceError
+from asyncrl.agents.double_q_learning import DoubleQLearning
 from asyncrl.agents.emphatic_td import EmphaticTD
 from asyncrl.agents.expected_sarsa import ExpectedSarsa
 from asyncrl.agents.greedy_gq import GreedyGQ
 from asyncrl.agents.gtd2 import GTD2
 from asyncrl.agents.lstd import LSTD
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.agents.q_learning import QLearning
+from asyncrl.agents.sarsa import Sarsa
 from asyncrl.agents.td import TD
 from asyncrl.agents.tdc import TDC
 from asyncrl.agents.tdrc import TDRC
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike, archive
+from asyncrl.frames.fields import Field, per_feature, per_pair, per_run, per_state, per_stream
+from asyncrl.frames.sample import Sample
+from asyncrl.frames.visit import Visit
+from asyncrl.objectives import Objective
+from asyncrl.training.agent import Agent, DivergenceError
+from asyncrl.training.control import ControlAgent
+from asyncrl.training.prediction import PredictionAgent
 
 LEARNERS: dict[str, type[Agent]] = {
     "actor-critic": ActorCritic,
     "q-learning": QLearning,
+    "double-q-learning": DoubleQLearning,
+    "sarsa": Sarsa,
     "expected-sarsa": ExpectedSarsa,
     "greedy-gq": GreedyGQ,
     "tdc": TDC,
@@ -55,12 +60,21 @@ __all__ = [
     "Agent",
     "ControlAgent",
     "DivergenceError",
+    "DoubleQLearning",
     "EmphaticTD",
     "ExpectedSarsa",
+    "Field",
     "GreedyGQ",
+    "Objective",
     "PredictionAgent",
     "QLearning",
     "Sample",
+    "Sarsa",
     "Visit",
     "load",
+    "per_feature",
+    "per_pair",
+    "per_run",
+    "per_state",
+    "per_stream",
 ]

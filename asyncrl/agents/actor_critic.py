@@ -10,17 +10,18 @@ chain is irreducible and aperiodic and actor_step/critic_step → 0, (Q, π) con
 pair (their Corollary 5.7). Exploration leaves the limit alone, since the critic averages over π.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from asyncrl.agents.control import ControlAgent
-from asyncrl.agents.control_core import ControlCore, Visit
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
+from asyncrl.frames.visit import Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import dot, mix_in_best_response
-from asyncrl.schedules import PowerLaw, Step, StepSizes, as_schedule, tabulate
+from asyncrl.objectives import BestResponse
+from asyncrl.schedules import Step, StepSizes
+from asyncrl.training.control import ControlAgent
 
 
 @compiled
@@ -31,7 +32,7 @@ class ActorCriticRule(NamedTuple):
     def update(self, x: Visit) -> float:
         Q, pi, a = x.here.Q, x.here.pi, x.action
         delta = x.reward + x.discount * dot(x.there.pi, x.there.Q) - Q[a]
-        mix_in_best_response(pi, self.actor_step.at(x.state_visits), Q, x.here.uniform)
+        mix_in_best_response(pi, self.actor_step.at(x.state_visits), Q, x.tried(x.here))
         Q[a] = flush(Q[a] + self.critic_step.at(x.pair_visits) * delta)
         return delta
 
@@ -42,13 +43,15 @@ class ActorCritic(ControlAgent):
     Args:
         env: an id, an Env, a vector environment, a FiniteMDP, or anything with the two spaces.
         gamma: by default the model's own, or else 0.99.
-        epsilon: the total probability of a uniform legal action.
+        epsilon: the total probability of a uniform legal action: a number or a PowerLaw.
         critic_step, actor_step: a number or a PowerLaw. The defaults scale with 1/(1 − γ).
         Q0, pi0: where to start; by default 0 and uniform.
         engine: "compiled" simulates a known model, "python" steps the environment.
         device: accepted for Stable-Baselines3's sake; everything runs on the CPU.
     """
 
+    rule = ActorCriticRule
+    objective_class = BestResponse
     timescales = ("actor_step", "critic_step")
     needs_square_summable = False
 
@@ -56,7 +59,7 @@ class ActorCritic(ControlAgent):
         self,
         env: Environment,
         gamma: float | None = None,
-        epsilon: float = 0.6,
+        epsilon: Step | None = None,
         critic_step: Step | None = None,
         actor_step: Step | None = None,
         Q0: ArrayLike | None = None,
@@ -65,15 +68,9 @@ class ActorCritic(ControlAgent):
         tensorboard_log: PathLike | None = None,
         engine: str = "auto",
         verbose: int = 0,
-        device: Any = "auto",
+        device: object = "auto",
     ) -> None:
-        core = ControlCore(env, gamma, seed, epsilon)
-        offset = core.default_offset
-        critic = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, offset))
-        actor = as_schedule("actor_step", actor_step, PowerLaw(0.5, 0.9, offset))
-        if actor.initial > 1:
-            raise ValueError(f"actor_step must be at most 1, or π would leave the simplex: {actor}")
-        core.steps = {"critic_step": critic, "actor_step": actor}
-        core.keeps_own_policy = True
-        core.build(ActorCriticRule(tabulate(critic), tabulate(actor)), Q0, pi0)
-        super().__init__(core, tensorboard_log, engine, verbose, device)
+        steps = {"critic_step": critic_step, "actor_step": actor_step}
+        super().__init__(
+            env, gamma, epsilon, steps, Q0, pi0, seed, tensorboard_log, engine, verbose
+        )

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.frames.default_steps import Scales, for_one_timescale
+from asyncrl.frames.fields import per_stream
+from asyncrl.frames.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.schedules import PowerLaw
+from asyncrl.training.prediction import PredictionAgent
 
 
 @compiled
@@ -27,22 +29,20 @@ class EmphaticRule(NamedTuple):
         e = x.trace(x.lam + (1 - x.lam) * follow_on)
         e.times(x.theta_step * x.delta).add_to(self.theta)
 
-    def _per_stream(self) -> tuple[str, ...]:
-        return ("carried",)
-
 
 class EmphaticTD(PredictionAgent):
-    """Stable off-policy with one set of weights, but noisy. See PredictionAgent."""
+    """Stable off-policy with one set of weights, but noisy."""
 
     likely_cause = "products of importance weights have outgrown the step size"
     step_names = ("theta_step",)
     is_emphatic = True
+    fields = {"carried": per_stream()}
 
-    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> EmphaticRule:
-        return EmphaticRule(theta, np.zeros(self.n_envs))
+    def make_rule(self, theta: np.ndarray, w: np.ndarray, carried: np.ndarray) -> EmphaticRule:
+        return EmphaticRule(theta, carried)
 
-    def default_steps(self) -> dict[str, PowerLaw]:
-        return {"theta_step": self.default_theta_step(power=1)}
+    def default_steps(self, scales: Scales) -> dict[str, PowerLaw]:
+        return for_one_timescale(scales)
 
     def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
         return np.eye(len(A))

@@ -8,10 +8,11 @@ ones: it learns to keep away from places where exploring is costly. π is greedy
 
 from typing import NamedTuple
 
-from asyncrl.agents.control_core import Visit
 from asyncrl.agents.q_learning import QLearning
+from asyncrl.frames.visit import Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import dot, set_to_best_response
+from asyncrl.objectives import SoftOptimalPolicy
 from asyncrl.schedules import StepSizes
 
 
@@ -24,7 +25,7 @@ class ExpectedSarsaRule(NamedTuple):
         value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * dot(ahead.uniform, ahead.Q)
         delta = x.reward + x.discount * value - Q[a]
         Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
-        set_to_best_response(x.here.pi, Q, x.here.uniform)
+        set_to_best_response(x.here.pi, Q, x.tried(x.here))
         return delta
 
 
@@ -33,4 +34,4 @@ class ExpectedSarsa(QLearning):
 
     rule = ExpectedSarsaRule
     default_epsilon = 0.1
-    values_its_exploration = True
+    objective_class = SoftOptimalPolicy

@@ -15,64 +15,47 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asyncrl.agents.control import ControlAgent
-from asyncrl.agents.linear_control_core import LinearControlCore
-from asyncrl.agents.off_policy import Pace
+from asyncrl import validation
 from asyncrl.aliases import Element, Environment, Features
+from asyncrl.assumptions import Finding, exploration
 from asyncrl.files import PathLike
-from asyncrl.jit import Records, compiled, inline, rows
-from asyncrl.loops.kernels import Transition
+from asyncrl.frames.base import recommended
+from asyncrl.frames.fields import Field
+from asyncrl.frames.linear_control import Choice, LinearControlFrame
+from asyncrl.jit import compiled
+from asyncrl.objectives import OptimalPolicy
+from asyncrl.problem import Problem
 from asyncrl.schedules import ScaledPowerLaw, Step, as_schedule
+from asyncrl.training.agent import Agent, parameter
 
 
 @compiled
 class GreedyGQRule(NamedTuple):
     theta: np.ndarray
     w: np.ndarray
-    features: Any
-    norms: np.ndarray
-    table: Records  # each row's legal actions and visits, and room for its Q and π
-    pace: Pace
-    gamma: float
-    epsilon: float
 
-    def act(self, state: int, u: float) -> int:
-        row = _with_current_values(self, state)
-        rows.set_to_best_response(row.pi, row.Q, row.uniform)
-        return rows.sample(row.pi, self.epsilon, row.uniform, u)
-
-    def update(self, step: Transition) -> float:
-        s, a, theta, w = step.state, step.action, self.theta, self.w
-        phi, next_phi = self.features.vector(s), self.features.vector(step.next_state)
-        alpha, beta = self.pace.tick(max(self.norms[s], self.norms[step.next_state]), 1.0, step)
-        there = _with_current_values(self, step.next_state)
-        discount = 0.0 if step.terminated else self.gamma
-        best = rows.best_action(there.Q, there.uniform)
-        delta, predicted = step.reward + discount * there.Q[best] - phi.dot(theta[a]), phi.dot(w[a])
-        phi.times(alpha * delta).add_to(theta[a])
-        next_phi.times(-alpha * discount * predicted).add_to(theta[best])
-        phi.times(beta * (delta - predicted)).add_to(w[a])
-        self.table[s].visits[a] += 1
-        return delta
+    def update(self, x: Choice) -> None:
+        a, alpha, predicted = x.action, x.theta_step, x.phi.dot(self.w[x.action])
+        x.phi.times(alpha * x.delta).add_to(self.theta[a])
+        x.next_phi.times(-alpha * x.discount * predicted).add_to(self.theta[x.best_action])
+        x.phi.times(x.w_step * (x.delta - predicted)).add_to(self.w[a])
 
 
-@inline
-def _with_current_values(rule: GreedyGQRule, state: int) -> Records:
-    row, phi = rule.table[state], rule.features.vector(state)
-    for action in range(len(rule.theta)):
-        row.Q[action] = phi.dot(rule.theta[action])
-    return row
-
-
-class GreedyGQ(ControlAgent):
+class GreedyGQ(Agent):
     """Control with linear features, on a finite space or a Box.
 
     `features`, the steps and `theta0` are as for TDC, with θ and w of shape (actions, features).
     The rest is as for ActorCritic.
     """
 
-    core: LinearControlCore
+    frame: LinearControlFrame
+    epsilon: float
+    fields = dict.fromkeys(("theta", "w"), Field(("action", "feature"), logged=True))
+    objective_class = OptimalPolicy
     timescales = ("theta_step", "w_step")
+
+    Q = parameter("Q", "θᵀφ of each state and action, on a finite space.")
+    pi = parameter("pi", "The greedy policy, on a finite space.")
 
     def __init__(
         self,
@@ -87,30 +70,26 @@ class GreedyGQ(ControlAgent):
         tensorboard_log: PathLike | None = None,
         engine: str = "auto",
         verbose: int = 0,
-        device: Any = "auto",
+        device: object = "auto",
     ) -> None:
-        core = LinearControlCore(env, gamma, seed, epsilon)
-        slow = ScaledPowerLaw(0.2, 0.9, 1e4 * core.effective_horizon)
+        problem, epsilon = Problem.of(env, gamma), validation.number("epsilon", epsilon, 0, 1)
+        slow = ScaledPowerLaw(0.2, 0.9, 1e4 * problem.horizon)
         steps = {
             "theta_step": as_schedule("theta_step", theta_step, slow),
             "w_step": as_schedule("w_step", w_step, ScaledPowerLaw(0.002, 0.6, 1e4)),
         }
-        core.build_linear(GreedyGQRule, features, steps, theta0)
-        super().__init__(core, tensorboard_log, engine, verbose, device)
-
-    @property
-    def theta(self) -> np.ndarray:
-        return self._parameters()["theta"]
-
-    @property
-    def w(self) -> np.ndarray:
-        return self._parameters()["w"]
+        frame = LinearControlFrame(
+            problem, features, lambda state: GreedyGQRule(state["theta"], state["w"]), self.fields,
+            steps, epsilon, theta0, seed,
+        )  # fmt: skip
+        settings = {"seed": seed, **steps, "epsilon": epsilon}
+        settings["features"] = frame.encoding.function or frame.encoding.matrix
+        super().__init__(frame, settings, tensorboard_log, engine, verbose)
 
     def value_of(self, obs: Element) -> Any:
         """max Q(obs, ·), for one observation or a batch."""
-        Q, legal = self.core.action_values(obs)
-        return np.where(legal, Q, -np.inf).max(axis=-1)
+        Q, legal, tried = self.frame.action_values(obs)
+        return (recommended(np.zeros(Q.shape), Q, legal, tried) * Q).sum(axis=-1)
 
-    def arguments(self) -> dict[str, Any]:
-        encoding = self.core.encoding
-        return super().arguments() | {"features": encoding.function or encoding.matrix}
+    def assumptions(self) -> list[Finding]:
+        return [*super().assumptions(), exploration(self.epsilon)]

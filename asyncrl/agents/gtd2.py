@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import GradientAgent
+from asyncrl.agents.tdc import TDC
+from asyncrl.frames.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
 
@@ -31,8 +31,8 @@ class GTD2Rule(NamedTuple):
         add(self.w, e.times(beta * x.delta), x.phi.times(-beta * phi_w))
 
 
-class GTD2(GradientAgent):
-    """TDC's forerunner, with the same limit. See PredictionAgent."""
+class GTD2(TDC):
+    """TDC's forerunner, with the same mean path."""
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> GTD2Rule:
         return GTD2Rule(theta, w)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
 from asyncrl.exact.fixed_point import MAX_FEATURES
+from asyncrl.frames.fields import Field, per_feature
+from asyncrl.frames.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
+from asyncrl.training.prediction import PredictionAgent
 
 
 @compiled
@@ -37,15 +38,16 @@ class LSTDRule(NamedTuple):
 
 
 class LSTD(PredictionAgent):
-    """The most accurate for its data, for up to 5,000 features. See PredictionAgent."""
+    """The most accurate for its data, for up to 5,000 features."""
 
     likely_cause = "products of importance weights have overflowed the traces: lower lam"
     step_names = ()
+    fields = {"A": Field(("feature", "feature")), "b": per_feature()}
 
-    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> LSTDRule:
+    def make_rule(self, theta: np.ndarray, w: np.ndarray, A: np.ndarray, b: np.ndarray) -> LSTDRule:
         if len(theta) > MAX_FEATURES:
             raise ValueError(
                 f"LSTD on {len(theta):,} features would need {16 * len(theta) ** 2 / 2**30:,.1f} "
                 f"GiB of memory; the limit is {MAX_FEATURES:,} features, so use TDC"
             )
-        return LSTDRule(theta, self.core.encoding.zeros(len(theta)), w)
+        return LSTDRule(theta, A, b)

@@ -5,17 +5,18 @@
 Q converges to the optimal values if every pair is visited for ever. π is greedy in Q.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from asyncrl.agents.control import ControlAgent
-from asyncrl.agents.control_core import ControlCore, Visit
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
+from asyncrl.frames.visit import TabularRule, Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import best_value, set_to_best_response
-from asyncrl.schedules import PowerLaw, Step, StepSizes, as_schedule, tabulate
+from asyncrl.schedules import Step, StepSizes
+from asyncrl.training.control import ControlAgent
 
 
 @compiled
@@ -24,35 +25,31 @@ class QLearningRule(NamedTuple):
 
     def update(self, x: Visit) -> float:
         Q, a = x.here.Q, x.action
-        delta = x.reward + x.discount * best_value(x.there.Q, x.there.uniform) - Q[a]
+        delta = x.reward + x.discount * best_value(x.there.Q, x.there.pi) - Q[a]  # π is greedy
         Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
-        set_to_best_response(x.here.pi, Q, x.here.uniform)
+        set_to_best_response(x.here.pi, Q, x.tried(x.here))
         return delta
 
 
 class QLearning(ControlAgent):
     """The usual baseline for control. Its arguments are ActorCritic's, without the actor's."""
 
-    rule: Any = QLearningRule
-    default_epsilon = 0.6
-    values_its_exploration = False
+    rule: ClassVar[Callable[..., TabularRule]] = QLearningRule
 
     def __init__(
         self,
         env: Environment,
         gamma: float | None = None,
-        epsilon: float | None = None,
+        epsilon: Step | None = None,
         critic_step: Step | None = None,
         Q0: ArrayLike | None = None,
         seed: int | None = None,
         tensorboard_log: PathLike | None = None,
         engine: str = "auto",
         verbose: int = 0,
-        device: Any = "auto",
+        device: object = "auto",
     ) -> None:
-        core = ControlCore(env, gamma, seed, self.default_epsilon if epsilon is None else epsilon)
-        step = as_schedule("critic_step", critic_step, PowerLaw(1, 0.8, core.default_offset))
-        core.steps = {"critic_step": step}
-        core.softness = core.epsilon * self.values_its_exploration
-        core.build(self.rule(tabulate(step)), Q0)
-        super().__init__(core, tensorboard_log, engine, verbose, device)
+        steps = {"critic_step": critic_step}
+        super().__init__(
+            env, gamma, epsilon, steps, Q0, None, seed, tensorboard_log, engine, verbose
+        )

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.frames.default_steps import Scales, for_one_timescale
+from asyncrl.frames.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.schedules import PowerLaw
+from asyncrl.training.prediction import PredictionAgent
 
 
 @compiled
@@ -25,7 +26,7 @@ class TDRule(NamedTuple):
 
 
 class TD(PredictionAgent):
-    """The simplest linear learner, which can diverge off-policy. See PredictionAgent."""
+    """The simplest linear learner, which can diverge off-policy."""
 
     likely_cause = "off-policy TD is unstable with these features (use TDC), or the step is too big"
     step_names = ("theta_step",)
@@ -33,8 +34,8 @@ class TD(PredictionAgent):
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRule:
         return TDRule(theta)
 
-    def default_steps(self) -> dict[str, PowerLaw]:
-        return {"theta_step": self.default_theta_step(power=1)}
+    def default_steps(self, scales: Scales) -> dict[str, PowerLaw]:
+        return for_one_timescale(scales)
 
     def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
         return np.eye(len(A))

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import GradientAgent
+from asyncrl.frames.linear import LinearRule
+from asyncrl.frames.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
+from asyncrl.training.prediction import PredictionAgent
 
 
 @compiled
@@ -33,8 +34,13 @@ class TDCRule(NamedTuple):
         add(self.w, e.times(beta).times(x.delta), x.phi.times(-beta * phi_w))
 
 
-class TDC(GradientAgent):
-    """Off-policy linear prediction that converges where TD does not. See PredictionAgent."""
+class TDC(PredictionAgent):
+    """Off-policy linear prediction that converges where TD does not."""
 
-    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDCRule:
+    timescales = ("theta_step", "w_step")
+
+    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> LinearRule:
         return TDCRule(theta, w)
+
+    def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
+        return A.T @ np.linalg.pinv(C, rcond=1e-13, hermitian=True)

@@ -11,13 +11,18 @@ With e = ρ(γλe + φ), and both lines using the old θ and w:
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import validation
-from asyncrl.agents.off_policy import Sample
-from asyncrl.agents.prediction import PredictionAgent
+from asyncrl.aliases import Environment, Features, Policy
+from asyncrl.files import PathLike
+from asyncrl.frames.default_steps import Scales, for_one_timescale
+from asyncrl.frames.fields import per_run
+from asyncrl.frames.sample import Sample
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.vectors import add
-from asyncrl.schedules import PowerLaw
+from asyncrl.schedules import PowerLaw, Step
+from asyncrl.training.prediction import PredictionAgent
 
 
 @compiled
@@ -45,26 +50,47 @@ class TDRCRule(NamedTuple):
 
 
 class TDRC(PredictionAgent):
-    """Nearly as fast as TD where that works, and sound where it does not. See PredictionAgent.
+    """Nearly as fast as TD where that works, and sound where it does not.
 
-    With the default `w_step`, `beta` is in units of max‖φ‖², like the step itself.
+    The other arguments are TDC's. With the default `w_step`, `beta` is in units of max‖φ‖².
     """
 
-    def __init__(self, *arguments: Any, beta: float = 1.0, **keywords: Any) -> None:
+    fields = {"shrinkage": per_run(1.0)}
+
+    def __init__(
+        self,
+        env: Environment,
+        features: Features = None,
+        target_policy: Policy = None,
+        behavior_policy: Policy = None,
+        gamma: float | None = None,
+        theta_step: Step | None = None,
+        w_step: Step | None = None,
+        theta0: ArrayLike | None = None,
+        lam: float = 0.0,
+        seed: int | None = None,
+        tensorboard_log: PathLike | None = None,
+        engine: str = "auto",
+        verbose: int = 0,
+        device: object = "auto",
+        *,
+        beta: float = 1.0,
+    ) -> None:
         self.beta = validation.number("beta", beta, low=0)
-        super().__init__(*arguments, **keywords)
+        super().__init__(
+            env, features, target_policy, behavior_policy, gamma, theta_step, w_step, theta0, lam,
+            seed, tensorboard_log, engine, verbose,
+        )  # fmt: skip
 
-    def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRCRule:
-        return TDRCRule(theta, w, np.ones(1), self.beta)
+    def make_rule(self, theta: np.ndarray, w: np.ndarray, shrinkage: np.ndarray) -> TDRCRule:
+        return TDRCRule(theta, w, shrinkage, self.beta)
 
-    def default_steps(self) -> dict[str, PowerLaw]:
-        step = self.default_theta_step(power=1)
-        return {"theta_step": step, "w_step": step}
+    def default_steps(self, scales: Scales) -> dict[str, PowerLaw]:
+        return for_one_timescale(scales)
 
     def gain(self, A: np.ndarray, C: np.ndarray) -> np.ndarray:
-        pace = self.core.learner.pace
-        unit = pace.clocks["max_norm"][0] if pace.scales_w else 1.0
-        ridge = self.beta * unit * np.eye(len(A))
+        given, acting = self.step_sizes["w_step"].initial, self.effective_steps["w_step"].initial
+        ridge = self.beta * (given / acting if acting else 1.0) * np.eye(len(A))
         return (A.T + ridge) @ np.linalg.pinv(C + ridge, hermitian=True)
 
     def arguments(self) -> dict[str, Any]:

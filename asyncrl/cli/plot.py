@@ -55,7 +55,7 @@ def grid(env: Any, env_args: Any, gamma: Any, checkpoint: str | None, output: Pa
     problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
     if checkpoint:
         agent = agents.load(checkpoint, problem)
-        table, values = agent.core.policy(agent.core.parameters()), agent.value
+        table, values = agent.frame.policy(agent.frame.snapshot()), agent.value
     else:
         solution = exact.solve(FiniteMDP.from_env(problem, gamma))
         table, values = solution.pi, solution.V
@@ -80,10 +80,7 @@ def path(
     problem = recipes.make_env(env, recipes.key_values(env_args), gamma)
     agent = recipes.make_agent(learner, problem, gamma, words, seed=seed)
     field, (slow, _) = diagnostics.limit(agent).field, diagnostics.follow(agent, steps, 2000)
-    mdp = agent.core.truth.mdp if isinstance(agent, agents.ActorCritic) else None
-    labels = [f"θ[{i}]" for i in range(slow.x.shape[1])]
-    if mdp is not None:
-        labels = [f"π({a} | {s})" for s in mdp.state_labels for a in mdp.action_labels]
+    labels = agent.objective.component_names()
     _save(output, plots.path_and_limit, slow, field, from_step, window, labels)
 
 

@@ -12,11 +12,11 @@ import gymnasium as gym
 import numpy as np
 
 from asyncrl import agents, exact, features, validation
-from asyncrl.agents import LEARNERS, Agent, PredictionAgent
+from asyncrl.agents import LEARNERS, Agent
 from asyncrl.envs import FiniteMDPEnv
 from asyncrl.files import PathLike, archive, is_table
-from asyncrl.loops.world import World
 from asyncrl.mdp import FiniteMDP
+from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
@@ -141,7 +141,7 @@ def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
     if name in ("epsilon", "lam", "beta", "gamma") and isinstance(value, str):
         return literal(value)
     if name == "features" and isinstance(value, str):
-        return feature_map(value, World(env).observation_space)
+        return feature_map(value, Problem.of(env).observation_space)
     if name.endswith("_policy") and isinstance(value, str):
         return policy(value, env, gamma)
     return value
@@ -153,10 +153,10 @@ def interpret_all(words: dict[str, Any], env: Any, gamma: float | None) -> dict[
 
 
 def default_target(learner: type[Agent], env: Any) -> dict[str, str]:
-    world = World(env)
-    if not issubclass(learner, PredictionAgent) or world.problem:
+    problem = Problem.of(env)
+    if "target_policy" not in learner.argument_names() or problem.benchmark:
         return {}
-    return {"target_policy": "uniform" if world.mdp is None else "optimal"}
+    return {"target_policy": "uniform" if problem.mdp is None else "optimal"}
 
 
 def make_agent(
@@ -193,14 +193,14 @@ def feature_map(text: str, space: Any) -> Any:
 
 
 def policy(text: str, env: Any, gamma: float | None) -> Any:
-    world = None if env is None else World(env)
-    mdp = world.mdp if world else None
+    problem = None if env is None else Problem.of(env)
+    mdp = problem.mdp if problem else None
     if text.lower() in ("optimal", "uniform"):
-        if world is None:
+        if problem is None:
             raise click.UsageError(f"the {text} policy needs --env")
         if text.lower() == "optimal":
             return exact.solve(FiniteMDP.from_env(env, gamma)).pi
-        n_actions = world.action_space.n
+        n_actions = problem.actions.size
         return mdp.uniform_policy if mdp else lambda obs: np.full(n_actions, 1 / n_actions)
     if is_table(text):
         from asyncrl.cli.policy_table import read

@@ -85,6 +85,11 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
         truncated = self.max_episode_steps is not None and self._elapsed >= self.max_episode_steps
         return state, reward, terminated, truncated, {"action_mask": self.masks[state].copy()}
 
+    @property
+    def default_gamma(self) -> float:
+        """The model's discount, under a name that can be asked of a worker process."""
+        return self.mdp.gamma
+
     def action_masks(self) -> np.ndarray:
         """The legal actions now, as sb3-contrib asks for them."""
         return self.mdp.action_mask[self._state()].copy()

@@ -48,6 +48,9 @@ def make(name: str, render_mode: str | None = None, **parameters: Any) -> Finite
     return FiniteMDPEnv(LIBRARY[name].build(**parameters), render_mode=render_mode)
 
 
+vars(make)["metadata"] = FiniteMDPEnv.metadata  # Gymnasium derives the other render modes from it
+
+
 def make_vec(name: str, num_envs: int, **parameters: Any) -> FiniteMDPVectorEnv:
     ours = ("max_episode_steps", "autoreset_mode", "render_mode")
     options = {key: parameters.pop(key) for key in ours if key in parameters}

@@ -5,48 +5,102 @@ from typing import Any
 import numpy as np
 
 from asyncrl.aliases import Matrix
+from asyncrl.exact import chains
 from asyncrl.exact.chains import reachable
 from asyncrl.exact.fixed_point import FixedPoint
+from asyncrl.exact.linear import sum_of_powers
 from asyncrl.exact.solvers import solve
 from asyncrl.exact.values import action_values, evaluate
 from asyncrl.mdp import FiniteMDP
-from asyncrl.policies import greedy
+from asyncrl.policies import deterministic
+
+
+class Benchmark:
+    """A policy to be judged against, and the scale of a regret against it.
+
+    The scale is the smaller of the uniform policy's regret and the discounted sum of |r| that the
+    policy meets. A ruinous action inflates only the first, and a shift of the rewards only the
+    second. If the policy meets no reward, the least |r| in reach stands in for the sum.
+
+    Args:
+        softness: the probability with which every policy is taken to explore.
+    """
+
+    def __init__(self, mdp: FiniteMDP, pi: np.ndarray, softness: float = 0.0) -> None:
+        self.mdp, self.pi, self._softness = mdp, pi, softness
+        self.V = self.values(pi)
+        self.value = _at_start(mdp, self.V)
+        if not np.isfinite(self.value):
+            raise ValueError("at gamma = 1 no policy has a finite value at the start")
+        self._noise = 1e-9 * float(np.abs(self.V[mdp.initial > 0]).max())
+        self.uniform_regret = self.regret(self.values(mdp.uniform_policy))
+        rewards = np.abs(mdp.R[reachable(mdp)])
+        least = float(rewards[rewards > 0].min(initial=np.inf)) if rewards.any() else 1.0
+        self.size = _absolute_return(mdp, pi) or least
+
+    def values(self, pi: np.ndarray) -> np.ndarray:
+        soft = (1 - self._softness) * pi + self._softness * self.mdp.uniform_policy
+        try:
+            return evaluate(self.mdp, soft if self._softness else pi)
+        except ValueError:  # at γ = 1, a policy that has no value
+            return np.full(self.mdp.n_states, -np.inf)
+
+    def regret(self, V: np.ndarray) -> float:
+        regret = self.value - _at_start(self.mdp, V)
+        return regret if regret > self._noise else 0.0
+
+    def relative_regret(self, V: np.ndarray) -> float:
+        return self.regret(V) / (min(self.uniform_regret, self.size) or self.size)
 
 
 class ControlErrors:
-    """With `softness`, the values aim at the best policy that explores with that probability."""
+    """With `softness`, the limit is the best policy that explores with that probability."""
 
     def __init__(self, mdp: FiniteMDP, softness: float = 0.0) -> None:
-        self.mdp, self.solution, self.states = mdp, solve(mdp), reachable(mdp)
-        self.limit = self._soft_optimum(softness) if softness else self.solution.V
-        self.best = float(mdp.initial @ self.solution.V)
-        self.baseline = float(mdp.initial @ evaluate(mdp, mdp.uniform_policy))
-        self._noise = 4 * self.solution.error_bound + 1e-12 * np.abs(self.solution.V).max()
+        self.mdp, self.solution = mdp, solve(mdp)
+        self.optimum = self.limit = Benchmark(mdp, self.solution.pi)
+        self.states = reachable(mdp) & np.isfinite(self.optimum.V)
+        if softness:
+            self.limit = Benchmark(mdp, _soft_optimum(mdp, self.solution.pi, softness), softness)
 
     def __call__(self, pi: np.ndarray, value: np.ndarray) -> dict[str, float]:
-        try:
-            shortfall = np.maximum(self.solution.V - evaluate(self.mdp, pi), 0)
-        except ValueError:  # at γ = 1, a policy that pays for ever
-            shortfall = np.where(self.states, np.inf, 0.0)
-        starts, misjudged = self.mdp.initial > 0, np.abs(value - self.limit)
-        regret = float(self.mdp.initial[starts] @ shortfall[starts])
-        stakes, size = self.best - self.baseline, float(self.mdp.initial @ np.abs(self.limit))
+        optimum, V = self.optimum, self.optimum.values(pi)
+        regret, misjudged = optimum.regret(V), np.abs(value - self.limit.V)
+        stakes = optimum.uniform_regret or np.inf
         return {
-            "policy_loss": regret / stakes if stakes > self._noise else 0.0,
+            "relative_regret": optimum.relative_regret(V),
+            "policy_loss": regret / stakes if regret < np.inf else regret,
             "regret": regret,
-            "lyapunov_gap": float(shortfall[self.states].sum()),
+            "lyapunov_gap": float(np.maximum(optimum.V[self.states] - V[self.states], 0).sum()),
             "value_error": float(misjudged[self.states].max()),
-            "start_value_error": float(self.mdp.initial @ misjudged) / (max(size, stakes) or 1.0),
+            "start_value_error": _at_start(self.mdp, misjudged) / self.limit.size,
         }
 
-    def _soft_optimum(self, softness: float) -> np.ndarray:
-        mdp, V, last = self.mdp, self.solution.V, -np.inf
-        while True:
-            best = greedy(action_values(mdp, V), mdp.action_mask)
-            V = evaluate(mdp, (1 - softness) * best + softness * mdp.uniform_policy)
-            if V.sum() <= last + 1e-12 * np.abs(V).sum():
-                return V
-            last = V.sum()
+
+def _at_start(mdp: FiniteMDP, V: np.ndarray) -> float:
+    starts = mdp.initial > 0
+    return float(mdp.initial[starts] @ V[starts])
+
+
+def _absolute_return(mdp: FiniteMDP, pi: np.ndarray) -> float:
+    """The discounted sum of |r| from the start; exactly 0 if the policy meets no reward."""
+    moves, sizes = chains.of_table(mdp, pi).moves, np.einsum("sa,sa->s", pi, np.abs(mdp.R))
+    paid_ahead = chains.reached_from(moves.T, sizes > 0) if sizes.any() else sizes > 0
+    live = chains.reached_from(moves, mdp.initial > 0) & paid_ahead
+    if not live.any():
+        return 0.0
+    return float(mdp.initial[live] @ sum_of_powers(mdp.gamma * moves[live][:, live], sizes[live]))
+
+
+def _soft_optimum(mdp: FiniteMDP, pi: np.ndarray, softness: float) -> np.ndarray:
+    """The greedy part of the best ε-soft policy, by policy iteration."""
+    while True:
+        V = evaluate(mdp, (1 - softness) * pi + softness * mdp.uniform_policy)
+        Q, margin = action_values(mdp, V), 1e-10 * np.abs(V[np.isfinite(V)]).max(initial=0)
+        better = Q.max(axis=1) > np.where(pi > 0, Q, 0).sum(axis=1) + margin
+        if not better.any():
+            return pi
+        pi = np.where(better[:, None], deterministic(Q.argmax(axis=1), mdp.n_actions), pi)
 
 
 class PredictionErrors:

@@ -67,10 +67,10 @@ class Digests:
 
 def _problem(plan: Plan) -> Any:
     """A known model says all that there is to say, whatever state its environment is in."""
-    world = plan.make_world()
-    if world.mdp is None:
-        return world.env
-    return [world.mdp, world.problem, world.time_limit, world.n_envs, world.obstacle]
+    problem = plan.make_problem()
+    if problem.mdp is None:
+        return problem.adapter.env
+    return [problem.mdp, problem.benchmark, *problem.model[1:], problem.adapter.n_envs]
 
 
 def _warn(reason: str) -> None:

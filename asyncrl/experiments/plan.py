@@ -11,7 +11,7 @@ import numpy as np
 from asyncrl import validation
 from asyncrl.agents import Agent
 from asyncrl.aliases import Environment
-from asyncrl.loops.world import World
+from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
 
 MAX_RUNS = 10**6
@@ -38,14 +38,14 @@ class Plan(NamedTuple):
     seeds: list[int]
     steps: np.ndarray  # where the errors are measured
 
-    def make_world(self) -> World:
+    def make_problem(self) -> Problem:
         is_made = hasattr(self.env, "observation_space") and not isinstance(self.env, type)
         is_factory = callable(self.env) and not is_made
-        return World(self.env() if is_factory else copy.deepcopy(self.env))
+        return Problem.of(self.env() if is_factory else copy.deepcopy(self.env))
 
-    def make_agent(self, world: World, setting: int, seed: int) -> Agent:
+    def make_agent(self, problem: Problem, setting: int, seed: int) -> Agent:
         learner: Any = self.settings[setting].learner
-        return learner(world, seed=seed, **self.settings[setting].arguments)
+        return learner(problem, seed=seed, **self.settings[setting].arguments)
 
 
 def expand(learners: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:

@@ -93,10 +93,14 @@ def _measured_steps(points: Any, total: int) -> np.ndarray:
 
 def _describe(plan: Plan, with_digests: bool) -> tuple[dict[str, Any], bool]:
     """Builds each setting's agent once, so that a bad one fails before any run."""
-    world, digests, is_compiled = plan.make_world(), Digests(plan) if with_digests else None, True
+    problem, digests, is_compiled = (
+        plan.make_problem(),
+        Digests(plan) if with_digests else None,
+        True,
+    )
     hashes = []
     for setting in range(len(plan.settings)):
-        agent = plan.make_agent(world, setting, 0)
+        agent = plan.make_agent(problem, setting, 0)
         hashes.append(digests.of(agent, setting) if digests else "")
         is_compiled &= agent.learn(0).engine == "compiled"  # compiles once, for all the workers
     description = {

@@ -16,7 +16,7 @@ from asyncrl import validation
 from asyncrl.aliases import Arrays
 from asyncrl.files.atomic import PathLike, replace_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "asyncrl_header"
 _BEST_DEFLATE_RATIO = 1032
 _UNREADABLE = (
@@ -59,7 +59,7 @@ def read(path: PathLike, kind: str, *, plain: bool = False) -> tuple[dict[str, A
     if header.get("kind") != kind:
         found = f"a {header['kind']}" if "kind" in header else "something else"
         raise ValueError(f"{path} is not an asyncrl {kind}: it holds {found}")
-    if header.get("version") != FORMAT_VERSION:
+    if header.get("version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"{path} has format version {header.get('version')}, and this asyncrl reads up to "
             f"{FORMAT_VERSION}: it needs a newer asyncrl"

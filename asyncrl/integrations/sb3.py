@@ -1,17 +1,14 @@
-"""Stable-Baselines3's callbacks, logger and policies."""
+"""Stable-Baselines3's callbacks and logger."""
 
-import copy
 import numbers
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-import numpy as np
-
-from asyncrl.loops.kernels import NO_LIMIT
-from asyncrl.policies import deterministic
+from asyncrl.integrations.sb3_policy import is_policy  # noqa: F401
 from asyncrl.wrappers import class_name, inherits
 
+_NEVER = 2**62
 _CALLBACKS = "stable_baselines3.common.callbacks"
 _EVALUATORS = {
     f"{_CALLBACKS}.EvalCallback",
@@ -27,7 +24,8 @@ _STOPPERS = {
 class Model(Protocol):
     """What the callbacks are given as their `model`."""
 
-    n_envs: int
+    @property
+    def n_envs(self) -> int: ...
 
     @property
     def num_timesteps(self) -> int: ...
@@ -35,11 +33,6 @@ class Model(Protocol):
 
 def is_callback(value: Any) -> bool:
     return inherits(value, f"{_CALLBACKS}.BaseCallback")
-
-
-def is_policy(value: Any) -> bool:
-    kinds = ("base_class.BaseAlgorithm", "policies.BasePolicy")
-    return any(inherits(value, f"stable_baselines3.common.{kind}") for kind in kinds)
 
 
 class Callbacks:
@@ -52,22 +45,23 @@ class Callbacks:
         self._counters = list(_called_each_step(self._root))
         strangers = (each for each in self._counters if not _can_skip(each))
         stranger = next(strangers, None)
-        self.obstacle = stranger and f"the callback {type(stranger).__name__} may watch every step"
+        self.watcher = stranger and f"the callback {type(stranger).__name__} may watch every step"
 
     def start(self, total_timesteps: int) -> None:
+        """`total_timesteps` counts those of earlier calls too, as in Stable-Baselines3."""
         self._root.init_callback(self._model)  # type: ignore[arg-type]
         self._root.on_training_start({"self": self._model, "total_timesteps": total_timesteps}, {})
         self._root.on_rollout_start()
 
     def calls_until_due(self) -> int:
         """In vector steps, which is what `eval_freq` and `save_freq` count."""
-        return 1 if self.obstacle else min(map(self._wait, self._counters))
+        return 1 if self.watcher else min(map(self._wait, self._counters))
 
     def after_steps(self, n_calls: int, last_step: Callable[[], dict[str, Any]]) -> bool:
         """False if a callback asks to stop."""
         for callback in self._counters:
             callback.n_calls += n_calls - 1
-        if self.obstacle:
+        if self.watcher:
             self._root.update_locals(last_step())
         return self._root.on_step()
 
@@ -85,9 +79,9 @@ class Callbacks:
             steps = callback.last_time_trigger + callback.n_steps - self._model.num_timesteps
             return max(1, -(-int(steps) // self._model.n_envs))
         if name == _LIST:
-            return NO_LIMIT
+            return _NEVER
         period = int(callback.save_freq if name == _CHECKPOINT else callback.eval_freq)
-        return period - callback.n_calls % period if period > 0 else NO_LIMIT
+        return period - callback.n_calls % period if period > 0 else _NEVER
 
 
 def make_logger(folder: str | None, write: Callable[[int, dict[str, float]], None]) -> Any:
@@ -122,29 +116,6 @@ def find_vec_normalize(env: Any) -> Any:
     from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
     return unwrap_vec_normalize(env)
-
-
-def action_probabilities(model: Any, exploring: bool) -> Callable[[Any], np.ndarray]:
-    """A frozen copy of the policy, as a function of a batch. DQN is greedy unless `exploring`."""
-    import torch
-
-    policy = getattr(model, "policy", model)
-    last_output = getattr(getattr(policy, "action_dist", None), "distribution", None)
-    frozen = copy.deepcopy(policy, {id(last_output): None})  # that holds a graph, and won't copy
-    frozen.set_training_mode(False)
-    epsilon = getattr(model, "exploration_rate", 0.0) if exploring else 0.0
-
-    def probabilities(observations: Any) -> np.ndarray:
-        tensor, _ = frozen.obs_to_tensor(observations)
-        with torch.no_grad():
-            if hasattr(frozen, "q_net"):
-                values = frozen.q_net(tensor).cpu().numpy()
-                best = deterministic(values.argmax(axis=1), values.shape[1])
-                return (1 - epsilon) * best + epsilon / values.shape[1]
-            table = frozen.get_distribution(tensor).distribution.probs.cpu().double().numpy()
-        return table / table.sum(axis=1, keepdims=True)
-
-    return probabilities
 
 
 def _called_each_step(callback: Any) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 Left to itself, LLVM makes branchy scalar code of a loop over four actions, and may sum in a
 different order in each kernel. Explicit lanes are faster, and give the same bits everywhere.
-Arrays are padded to a whole number of blocks of `width(array)` entries.
+The memory of an array runs on, as zeros, to a whole number of blocks of `width(array)` entries.
 """
 
 import operator
@@ -38,7 +38,8 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _lanes_of(array: Any) -> Lanes:
-    return Lanes(min(array.shape[0], WIDEST) if isinstance(array, types.NestedArray) else WIDEST)
+    length = padded(array.shape[0]) if isinstance(array, types.NestedArray) else WIDEST
+    return Lanes(min(length, WIDEST))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -81,6 +82,20 @@ def store(typing_context: Any, array: Any, start: Any, block: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
     return types.void(array, types.int64, _lanes_of(array)), generate
+
+
+@intrinsic
+def one_hot(typing_context: Any, array: Any, place: Any) -> Any:
+    """A block like those of `array`, with 1 in the lane `place` if there is one, and else 0."""
+    count = _lanes_of(array).count
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places = ir.Constant(ir.VectorType(ir.IntType(64), count), list(range(count)))
+        is_hot = builder.icmp_signed("==", places, _spread(builder, arguments[1], count))
+        block = ir.VectorType(ir.DoubleType(), count)
+        return builder.select(is_hot, ir.Constant(block, [1.0] * count), ir.Constant(block, None))
+
+    return Lanes(count)(array, types.int64), generate
 
 
 def _typed(emit: Callable[..., Any], operands: tuple[Any, ...], scalar: Any = None) -> Any:

@@ -1,10 +1,14 @@
-"""What rules do with a padded row of numbers, one entry per action or feature.
+"""What rules do with a row of numbers, one entry per action or feature.
 
 `uniform` is the even distribution over the legal actions, so it also serves as their mask.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.extending import overload
 
 from asyncrl.jit import lanes
 from asyncrl.jit.compiler import inline
@@ -12,6 +16,14 @@ from asyncrl.jit.lanes import add_product, if_at_least, load, store, width
 from asyncrl.jit.primitives import NEGLIGIBLE, as_float
 
 Row = Any
+
+
+class Tried(NamedTuple):
+    """Serves as a mask in place of `uniform`: the legal actions with `visits` + `prior` above 0."""
+
+    uniform: Row
+    visits: Row
+    prior: float
 
 
 @inline
@@ -43,6 +55,13 @@ def total(x: Row) -> float:
 
 
 @inline
+def count(visits: Row, action: int) -> None:
+    """visits[action] += 1, by whole blocks: loading a block just after one entry's store stalls."""
+    for i in range(0, len(visits), width(visits)):
+        store(visits, i, load(visits, i) + lanes.one_hot(visits, action - i))
+
+
+@inline
 def best_value(Q: Row, uniform: Row) -> float:
     """The largest Q of a legal action."""
     best = _legal(Q, uniform, 0)
@@ -55,9 +74,10 @@ def best_value(Q: Row, uniform: Row) -> float:
 def best_action(Q: Row, uniform: Row) -> int:
     """The first legal action with the largest Q."""
     best, choice = best_value(Q, uniform), 0
-    for action in range(len(Q) - 1, -1, -1):
-        choice += (action - choice) * ((Q[action] == best) & (uniform[action] > 0))
-    return choice
+    for i in range(0, len(Q), width(Q)):
+        is_best = if_at_least(_legal(Q, uniform, i), best, 1.0, 0.0)
+        choice += lanes.count_at_most(lanes.running_total(is_best), 0.0) * (choice == i)
+    return choice if choice < len(Q) else 0  # as when Q has diverged
 
 
 @inline
@@ -85,7 +105,7 @@ def sample(pi: Row, epsilon: float, uniform: Row, u: float) -> int:
         shares = add_product(epsilon * load(uniform, i), 1.0 - epsilon, load(pi, i))
         action += lanes.count_at_most(lanes.running_total(shares), u)
         u -= lanes.total(shares)
-    while action == len(pi) or uniform[action] == 0.0:  # only ever by rounding
+    while action >= len(pi) or uniform[action] == 0.0:  # only ever by rounding
         action = (action - 1) % len(pi)
     return action
 
@@ -93,7 +113,7 @@ def sample(pi: Row, epsilon: float, uniform: Row, u: float) -> int:
 @inline
 def quantile(cumulative: Row, u: float) -> int:
     """Like `sample`, for a fixed policy whose running totals end at 1."""
-    action = 0
+    action = len(cumulative) % -width(cumulative)  # takes off the zeros after the last entry
     for i in range(0, len(cumulative), width(cumulative)):
         action += lanes.count_at_most(load(cumulative, i), u)
     return action
@@ -109,4 +129,15 @@ def _best_and_share(Q: Row, uniform: Row) -> tuple[float, float]:
 
 @inline
 def _legal(Q: Row, uniform: Row, i: int) -> Any:
-    return if_at_least(0.0, load(uniform, i), -math.inf, load(Q, i))
+    return if_at_least(0.0, _block_of_mask(uniform, i), -math.inf, load(Q, i))
+
+
+def _block_of_mask(mask: Row | Tried, i: int) -> Any:
+    raise NotImplementedError("only for compiled code")
+
+
+@overload(_block_of_mask, strict=False, jit_options={"_nrt": False, "forceinline": True})
+def _(mask: types.Type, i: types.Type) -> Callable[..., Any]:
+    if isinstance(mask, types.BaseNamedTuple):
+        return lambda mask, i: load(mask.uniform, i) * (load(mask.visits, i) + mask.prior)
+    return lambda mask, i: load(mask, i)

@@ -13,7 +13,7 @@ from asyncrl.jit.compiler import Records, compiled, inline
 from asyncrl.jit.lanes import WIDEST, add_product, if_at_least, load, store
 from asyncrl.jit.primitives import NEGLIGIBLE, flush
 
-Vector = Any
+Vector = Any  # Dense or Sparse, whichever the features are
 _NARROW = 128  # features; beyond, compiling for each width gains nothing
 _FADED = 1e-18  # of its feature's size; a sparse trace drops an entry that is lost in rounding
 
@@ -117,6 +117,9 @@ class SparseMatrix(NamedTuple):
     def vector(self, row: int) -> Sparse:
         begin, end = self.spans[np.uint64(row), 0], self.spans[np.uint64(row), 1]
         return Sparse(self.indices[begin:end], self.values[begin:end], 1.0)
+
+
+FeatureMatrix = DenseMatrix | NarrowMatrix | SparseMatrix
 
 
 @compiled

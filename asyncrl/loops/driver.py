@@ -1,14 +1,10 @@
-"""What an agent asks of a driver, and what a driver may ask of the agent."""
+"""What the training loop asks of a driver."""
 
 import abc
 import time
-from collections import deque
-from typing import Any, Protocol
 
-import numpy as np
-
-from asyncrl.loops.kernels import Run
-from asyncrl.spaces import Numbering
+from asyncrl.adapters.vector import Info
+from asyncrl.frames.base import Frame
 
 _CHUNK_SECONDS = 0.05
 
@@ -17,14 +13,19 @@ class Driver(abc.ABC):
     width = 1  # streams, each of which takes one step in a round
     chunk = 64  # steps that fit between two chances for Ctrl-C
 
-    @abc.abstractmethod
-    def advance(self, n_steps: int) -> bool:
-        """Learn `n_steps`, rounded up to whole rounds. False if the learner has diverged."""
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
 
-    def advance_timed(self, n_steps: int) -> bool:
+    @abc.abstractmethod
+    def advance(self, n_rounds: int) -> bool:
+        """Learn from so many rounds. False if the learner has diverged."""
+
+    def advance_timed(self, n_rounds: int) -> bool:
         """`advance`, which also fits `chunk` to the rate."""
-        began = time.perf_counter()
-        healthy = self.advance(n_steps)
+        n_steps, began = n_rounds * self.width, time.perf_counter()
+        if self.frame.state.pools:
+            self.frame.reserve(n_steps)
+        healthy = self.advance(n_rounds)
         affordable = n_steps * _CHUNK_SECONDS / (time.perf_counter() - began + 1e-7)
         self.chunk = max(1, int(min(affordable, max(self.chunk, 32 * n_steps))))
         return healthy
@@ -35,20 +36,13 @@ class Driver(abc.ABC):
     def abandon(self) -> None:  # noqa: B027
         """Like `pause`, after an exception that the environment may not have survived."""
 
-    def last_step(self) -> dict[str, Any]:
+    def last_step(self) -> Info:
         """The locals that a Stable-Baselines3 callback expects, if an environment was stepped."""
         return {}
 
-
-class Port(Protocol):
-    learner: Any
-    run: Run
-    observations: Any  # a Numbering, or RecentObservations
-    actions: Numbering
-    starts: deque[int]  # where the last episodes began
-
-    def restrict(self, states: Any, masks: Any) -> None:
-        """Take note of the legal actions of one state or many. `masks` may be None."""
-
-    def check_choices(self, states: np.ndarray, actions: np.ndarray, weighted: bool) -> None:
-        """Raise unless the agent can learn from these logged actions."""
+    def _last_info(self, index: int, obs: object, info: Info, is_cut: bool) -> Info:
+        """As a VecEnv of Monitors reports the step that ends a stream's episode."""
+        stream = self.frame.run.streams[index]
+        episode = {"r": float(stream["total"]), "l": int(stream["length"])}
+        ending = {"episode": episode, "terminal_observation": obs, "TimeLimit.truncated": is_cut}
+        return ending | info

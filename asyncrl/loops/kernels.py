@@ -1,67 +1,22 @@
 """The compiled drivers. They know a learner only as `act` and `update`, and share `_advance`."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asyncrl.jit import Kernel, Records, aligned_zeros, inline
+from asyncrl.frames.run import EPISODES_KEPT, NOWHERE, Learner, Run, Transition
+from asyncrl.jit import Kernel, inline
 from asyncrl.jit.primitives import uniform
 from asyncrl.mdp.sampler import Sampler
 from asyncrl.validation import frozen
 
-NOWHERE = -1  # the state of a stream that is between episodes
 DIVERGED = -1
 NO_LIMIT = 2**62
-EPISODES_KEPT = 100  # as in Stable-Baselines3's rollout/ep_rew_mean
 _LARGEST_ERROR = 1e150  # reached well before the parameters overflow
 
 _COLUMN_TYPES = ("i8", "i8", "f8", "i8", "?", "?", "?", "f8", "i8")
-_STREAM = np.dtype([("state", np.int64), ("length", np.int64), ("total", np.float64)], align=True)
-_TALLY = np.dtype(
-    [
-        ("steps", np.int64),
-        ("error", np.float64),
-        ("seed", np.uint64),
-        ("episodes", np.uint64),
-        ("returns", np.float64, EPISODES_KEPT),
-        ("lengths", np.int64, EPISODES_KEPT),
-    ],
-    align=True,
-)
-
-
-class Transition(NamedTuple):
-    state: int
-    action: int
-    reward: float
-    next_state: int
-    terminated: bool
-    first: bool  # of its episode or stream: traces start afresh
-    stream: int  # which of several environments it comes from
-    behavior_prob: float  # 0 if the learner's own behaviour chose the action
-
-
-class Learner(Protocol):
-    def act(self, state: int, u: float) -> int:
-        """The action to take, given a uniform draw."""
-
-    def update(self, step: Transition) -> float:
-        """Learn in place, and return the TD error."""
-
-
-class Run(NamedTuple):
-    """Where each stream of experience stands, and the counters that they share."""
-
-    streams: Records
-    tally: Records
-
-    @classmethod
-    def begin(cls, n_streams: int, seed: np.uint64) -> "Run":
-        run = cls(aligned_zeros((n_streams,), _STREAM), aligned_zeros((1,), _TALLY))
-        run.streams["state"], run.tally["seed"] = NOWHERE, seed
-        return run
 
 
 class Batch(NamedTuple):
@@ -92,7 +47,7 @@ class Batch(NamedTuple):
 
 
 @inline
-def _advance(learner: Learner, run: Run, step: Transition, truncated: bool) -> bool:
+def _advance(learner: Learner, run: Run, step: Transition) -> bool:
     """Learn from one transition and count it. False if the learner has diverged."""
     stream, tally = run.streams[np.uint64(step.stream)], run.tally[0]
     length = 1 if step.first else stream.length + 1
@@ -101,7 +56,7 @@ def _advance(learner: Learner, run: Run, step: Transition, truncated: bool) -> b
     tally.steps += 1
     tally.error += error
     stream.state, stream.length, stream.total = step.next_state, length, total
-    if step.terminated or truncated:
+    if step.terminated or step.truncated:
         slot = tally.episodes % np.uint64(EPISODES_KEPT)
         tally.returns[slot], tally.lengths[slot] = total, length
         tally.episodes += np.uint64(1)
@@ -123,8 +78,9 @@ def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_step
         u, seed = uniform(seed)
         action = learner.act(state, u)
         next_state, reward, terminated, seed = model.step(state, action, seed)
-        step = Transition(state, action, reward, next_state, terminated, first, index, 0.0)
-        healthy = _advance(learner, run, step, length + 1 >= time_limit)
+        cut = length + 1 >= time_limit
+        step = Transition(state, action, reward, next_state, terminated, cut, first, index, 0.0)
+        healthy = _advance(learner, run, step)
         if not healthy:
             break
         index = index + 1 if index + 1 < len(run.streams) else 0
@@ -143,11 +99,12 @@ def replay(learner: Learner, run: Run, batch: Batch, begin: int, end: int) -> bo
             batch.rewards[row],
             batch.next_states[row],
             batch.terminated[row],
+            batch.truncated[row],
             batch.starts[row] or batch.states[row] != run.streams[np.uint64(index)].state,
             index,
             batch.behavior_probs[row] if len(batch.behavior_probs) else 0.0,
         )
-        if not _advance(learner, run, step, batch.truncated[row]):
+        if not _advance(learner, run, step):
             return False
     return True
 
@@ -167,8 +124,10 @@ def observe(
 ) -> int:
     """Learn from one transition, and return the action for its next state, or DIVERGED."""
     first = state != run.streams[index].state
-    step = Transition(state, action, reward, next_state, terminated, first, index, behavior_prob)
-    if not _advance(learner, run, step, truncated):
+    step = Transition(
+        state, action, reward, next_state, terminated, truncated, first, index, behavior_prob
+    )
+    if not _advance(learner, run, step):
         return DIVERGED
     return _choose(learner, run, next_state)
 
@@ -202,10 +161,3 @@ def act(learner: Learner, state: int, u: float) -> int:
 def act_each(learner: Learner, states: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
     for index in range(len(states)):
         actions[index] = learner.act(states[index], draws[index])
-
-
-def recent_episodes(tally: Records) -> tuple[np.ndarray, np.ndarray]:
-    """The returns and lengths of the last episodes, oldest first."""
-    n_episodes = int(tally["episodes"])
-    slots = np.arange(max(0, n_episodes - EPISODES_KEPT), n_episodes) % EPISODES_KEPT
-    return tally["returns"][slots], tally["lengths"][slots]

@@ -4,21 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asyncrl.frames.base import Frame
+from asyncrl.frames.run import Learner, Run, Transition
 from asyncrl.jit import compiled
 from asyncrl.loops import kernels
 from asyncrl.loops.driver import Driver
-from asyncrl.loops.kernels import Learner, Run, Transition
 from asyncrl.mdp import FiniteMDP
 
 
 class Simulator(Driver):
-    def __init__(self, learner: Learner, run: Run, mdp: FiniteMDP, time_limit: int | None) -> None:
-        self.width = len(run.streams)
-        self._arguments = (learner, run, mdp.sampler, time_limit or kernels.NO_LIMIT)
-        self._simulate = kernels.simulate.bind(*self._arguments, 0)
+    def __init__(self, frame: Frame, mdp: FiniteMDP) -> None:
+        super().__init__(frame)
+        self.width = len(frame.run.streams)
+        self._arguments = (frame.run, mdp.sampler, frame.episode_limit or kernels.NO_LIMIT)
+        self._simulate = kernels.simulate.bind(frame.learner, *self._arguments, 0)
 
-    def advance(self, n_steps: int) -> bool:
-        return self._simulate(*self._arguments, n_steps)
+    def advance(self, n_rounds: int) -> bool:
+        return self._simulate(self.frame.learner, *self._arguments, n_rounds * self.width)
 
 
 @compiled
@@ -35,5 +37,5 @@ class _Frozen(NamedTuple):
 def sample_return(learner: Learner, mdp: FiniteMDP, time_limit: int, n_steps: int) -> float:
     """The mean return of some episodes in which `learner` acts and learns nothing."""
     run = Run.begin(1, np.uint64(0))  # the same luck each time makes a smoother curve
-    Simulator(_Frozen(learner), run, mdp, time_limit).advance(max(n_steps, time_limit))
-    return float(kernels.recent_episodes(run.tally[0])[0].mean())
+    kernels.simulate(_Frozen(learner), run, mdp.sampler, time_limit, max(n_steps, time_limit))
+    return float(run.recent_episodes()[0].mean())

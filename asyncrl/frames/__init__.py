@@ -1,0 +1,1 @@
+"""What surrounds a rule: its declared state, the behaviour, clocks, traces and features."""

@@ -1,0 +1,175 @@
+"""The tabular frame: a row of Q, π and counts for each state, and ε-greedy behaviour."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asyncrl import policies, validation
+from asyncrl.aliases import Element
+from asyncrl.frames.base import Frame, Rows, Snapshot, recommended
+from asyncrl.frames.fields import Field, State, per_pair
+from asyncrl.frames.run import Learner
+from asyncrl.frames.seen import SeenStates
+from asyncrl.frames.visit import SHARED, Delayed, Tabular, TabularRule
+from asyncrl.jit import aligned_zeros
+from asyncrl.problem import Problem
+from asyncrl.schedules import Constant, PowerLaw, compile_schedule
+from asyncrl.spaces import Numbering
+
+_WAITING = {
+    "waiting.states": Field(("stream", 2), dtype=np.int64, below="state"),
+    "waiting.actions": Field(("stream",), -1, np.int64, below="action"),
+    "waiting.rewards": Field(("stream",)),
+    "waiting.firsts": Field(("stream",), dtype=bool),
+}
+
+
+class TabularFrame(Frame):
+    """Keeps a row for every state, or if they cannot be listed, for every state seen.
+
+    Args:
+        discount: γ, as the rule is to use it.
+        has_actor: whether the rule moves π itself. Otherwise π is greedy in Q.
+        is_on_policy: whether the values are those of the behaviour, and not of π.
+        trusts_first_Q: whether an action never tried has a part in π and in the targets.
+    """
+
+    observations: Numbering | SeenStates
+
+    def __init__(
+        self,
+        problem: Problem,
+        make_rule: Callable[[State], TabularRule],
+        fields: Mapping[str, Field],
+        steps: dict[str, PowerLaw],
+        epsilon: float | PowerLaw,
+        Q0: ArrayLike | None,
+        pi0: ArrayLike | None,
+        seed: int | None,
+        *,
+        discount: float,
+        has_actor: bool,
+        is_on_policy: bool,
+        uses_next_action: bool,
+        trusts_first_Q: bool,
+    ) -> None:
+        observations = problem.states or SeenStates(problem.observation_space, self._make_room)
+        level = 0.0 if Q0 is None or np.ndim(Q0) else validation.finite("Q0", Q0).item()
+        even = 1 / problem.actions.size
+        own = {
+            "Q": per_pair(level, logged=True),
+            "pi": per_pair(even, logged=True),
+            "uniform": per_pair(even)._replace(saved=False),
+        }
+        own |= _WAITING if uses_next_action else {}
+        super().__init__(problem, observations, own | dict(fields), seed)
+        self.steps, self.epsilon, self._has_actor = steps, epsilon, has_actor
+        self._is_delayed, self._is_on_policy = uses_next_action, is_on_policy
+        self._discount = discount
+        self._shared = aligned_zeros((1,), SHARED)
+        self._shared["seed"] = self.seeds[4]
+        self._shared["prior_visits"] = trusts_first_Q
+        self.state.hold("draws", self._shared["seed"])
+        self.state.hold("prior_visits", self._shared["prior_visits"])
+        # A first table is evidence of a kind, even for an action not tried since.
+        self.state.hold(
+            "is_primed", np.array([(Q0 is not None and np.ndim(Q0) > 0) or pi0 is not None])
+        )
+        self.adopt(problem)
+        self._start_from(Q0, pi0)
+        self.state.copy_initials(fields)
+        self._rule = self.state.take_over(make_rule(self.state))
+        self.learner = self.assemble()
+
+    def assemble(self) -> Learner:
+        epsilon = self.epsilon
+        schedule = compile_schedule(epsilon) if isinstance(epsilon, PowerLaw) else Constant(epsilon)
+        rule, state = self.state.refresh(self._rule), self.state
+        self._tabular = Tabular(rule, state.table, self._shared, self._discount, schedule)
+        if self._is_delayed:
+            return Delayed(self._tabular, *(state[name] for name in _WAITING))
+        return self._tabular
+
+    def greedy_learner(self) -> Learner:
+        return self._tabular._replace(epsilon=Constant(0.0))
+
+    def reseed(self, seed: int) -> None:
+        super().reseed(seed)
+        self._shared["seed"] = self.seeds[4]
+
+    def follow_masks(self, states: Rows) -> None:
+        legal, state = self.legal[states], self.state
+        state["uniform"][states] = policies.uniform(legal)
+        tried = state["visits"][states] + state["prior_visits"] > 0
+        pi = state["pi"][states] * self._has_actor
+        state["pi"][states] = recommended(pi, state["Q"][states], legal, tried)
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        super().restore(arrays)
+        pi = self.state["pi"]
+        self.state["uniform"][:] = policies.uniform(self.legal)
+        validation.distributions("pi", pi, pi.shape)
+        self.follow_masks(np.flatnonzero(((pi > 0) & ~self.legal).any(axis=1)))
+
+    def probabilities(
+        self, observations: Element, exploring: bool, allowed: np.ndarray | None = None
+    ) -> np.ndarray:
+        states = self.observations.find(observations)
+        if allowed is None and states.size > len(self.legal):  # once for each state is less work
+            return self._probabilities(slice(None), exploring, True).take(states, axis=0)
+        return self._probabilities(states, exploring, True if allowed is None else allowed)
+
+    def policy(self, snapshot: Snapshot) -> np.ndarray:
+        pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
+        return recommended(pi, Q, self.legal[snapshot.states], self._tried(snapshot.visits))
+
+    def values(self, snapshot: Snapshot) -> np.ndarray:
+        policy, Q, visits = self.policy(snapshot), snapshot.parameters["Q"], snapshot.visits
+        if self._is_on_policy:
+            legal = self.legal[snapshot.states]
+            policy = self._exploring(
+                policy, recommended(legal, Q, legal, self._tried(visits)), visits
+            )
+        return np.einsum("sa,sa->s", policy, Q)
+
+    def clocks(self, step_name: str, snapshot: Snapshot) -> np.ndarray:
+        is_per_state = step_name in ("actor_step", "epsilon")
+        return snapshot.visits.sum(axis=1) if is_per_state else snapshot.visits.ravel()
+
+    def _probabilities(
+        self, states: Rows, exploring: bool, allowed: np.ndarray | bool
+    ) -> np.ndarray:
+        pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
+        legal = self.legal[states] & allowed
+        if not exploring:
+            return recommended(pi, Q, legal, self._tried(visits))
+        return self._exploring(recommended(pi, Q, legal, True), policies.uniform(legal), visits)
+
+    def _exploring(self, pi: np.ndarray, uniform: np.ndarray, visits: np.ndarray) -> np.ndarray:
+        epsilon = self.epsilon
+        if isinstance(epsilon, PowerLaw):
+            epsilon = epsilon(visits.sum(axis=-1, keepdims=True) + 1)
+        return (1 - epsilon) * pi + epsilon * uniform
+
+    def _tried(self, visits: np.ndarray) -> np.ndarray | bool:
+        return True if self.state["is_primed"][0] else visits > 0
+
+    def _start_from(self, Q0: ArrayLike | None, pi0: ArrayLike | None) -> None:
+        Q, mdp, legal = self.state["Q"], self.problem.mdp, self.legal
+        if self.state["is_primed"][0] and self.problem.states is None:
+            raise ValueError("these states are numbered as they are met, so Q0 must be one number")
+        if Q0 is not None:
+            table = validation.floats("Q0", Q0)
+            table = np.where(legal, table, 0.0) if table.shape == legal.shape else table
+            Q[:] = validation.finite("Q0", table, legal.shape)
+            Q[~legal] = 0
+            if mdp is not None:
+                Q[mdp.terminal] = 0
+            self.follow_masks(slice(None))
+        if pi0 is not None:
+            states, actions = self.observations.labels, self.actions.labels
+            self.state["pi"][:] = policies.as_table(
+                "pi0", pi0, legal, mdp is not None and mdp.terminal,
+                state_labels=states, action_labels=actions,
+            )  # fmt: skip

@@ -1,0 +1,143 @@
+"""The compiled frame around a tabular rule: ε-greedy behaviour, local clocks, the next action."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from asyncrl.frames.run import Transition
+from asyncrl.jit import Records, compiled, inline, rows
+from asyncrl.jit.primitives import uniform
+from asyncrl.schedules import Constant, StepSizes
+
+# The visits that every action is credited with, and the seed of the rule's own draws.
+SHARED = np.dtype([("prior_visits", np.float64), ("seed", np.uint64)], align=True)
+
+
+@compiled
+class Visit(NamedTuple):
+    """One transition, as a tabular rule sees it. Both clocks already count it."""
+
+    here: Records  # the state's `Q`, `pi`, `visits`, `uniform` over its legal actions, and so on
+    there: Records  # the same of the next state
+    action: Any  # unsigned, which spares each index a test for its sign
+    reward: float
+    discount: float  # γ, or 0 if the episode terminated
+    gamma: float
+    epsilon: float  # in the next state
+    state_visits: float
+    pair_visits: float
+    state: int
+    next_state: int
+    next_action: Any  # None unless the learner sets `uses_next_action`
+    first: bool  # of its episode or stream
+    stream: int
+    table: Records  # the rows of all states
+    shared: Records
+
+    def tried(self, row: Records) -> rows.Tried:
+        """A mask like `row.uniform`, less the actions that there is no evidence for, if any has."""
+        has_evidence = rows.dot(row.uniform, row.visits) > 0
+        return rows.Tried(
+            row.uniform, row.visits, self.shared.prior_visits if has_evidence else 1.0
+        )
+
+    def draw(self) -> float:
+        """A seeded number from [0, 1), the same whichever driver brings the transition."""
+        return _draw(self.shared)
+
+
+class TabularRule(Protocol):
+    def update(self, x: Visit) -> float:
+        """Learn in place, and return the TD error."""
+
+
+@compiled
+class Tabular(NamedTuple):
+    rule: TabularRule
+    table: Records
+    shared: Records
+    gamma: float
+    epsilon: Constant | StepSizes
+
+    def act(self, state: int, u: float) -> int:
+        row = self.table[np.uint64(state)]
+        return rows.sample(row.pi, self.epsilon.at(rows.total(row.visits) + 1), row.uniform, u)
+
+    def update(self, step: Transition) -> float:
+        self.count_visit(step)
+        return self.apply_rule(step, None)
+
+    def count_visit(self, step: Transition) -> None:
+        here = self.table[np.uint64(step.state)]
+        rows.count(here.visits, step.action)
+        if here.visits[np.uint64(step.action)] + self.shared[0].prior_visits == 1:
+            _admit(here, step.action)
+
+    def apply_rule(self, step: Transition, next_action: int | None) -> float:
+        here, there = self.table[np.uint64(step.state)], self.table[np.uint64(step.next_state)]
+        action, discount = np.uint64(step.action), 0.0 if step.terminated else self.gamma
+        epsilon = self.epsilon.at(rows.total(there.visits) + 1)
+        return self.rule.update(
+            Visit(
+                here, there, action, step.reward, discount, self.gamma, epsilon,
+                rows.total(here.visits), here.visits[action], step.state, step.next_state,
+                next_action, step.first, step.stream, self.table, self.shared[0],
+            )
+        )  # fmt: skip
+
+
+@compiled
+class Delayed(NamedTuple):
+    """Learns from a transition one step late, once the action that follows it has been taken.
+
+    Where the stream breaks off instead, that action is drawn from the behaviour.
+    """
+
+    inner: Tabular
+    states: np.ndarray  # each stream's waiting transition: from, to, or −1 if there is none
+    actions: np.ndarray
+    rewards: np.ndarray
+    firsts: np.ndarray
+
+    def act(self, state: int, u: float) -> int:
+        return self.inner.act(state, u)
+
+    def update(self, step: Transition) -> float:
+        k, error = step.stream, 0.0
+        state, action, next_state = self.states[k, 0], self.actions[k], self.states[k, 1]
+        if min(state, action, next_state) >= 0:
+            first = self.firsts[k]
+            last = Transition(state, action, self.rewards[k], next_state, False, False, first, k, 0)
+            next_action = _imagine(self.inner, next_state) if step.first else step.action
+            error = abs(self.inner.apply_rule(last, next_action))
+        self.inner.count_visit(step)
+        self.states[k, 0], self.states[k, 1] = step.state, step.next_state
+        self.actions[k], self.rewards[k], self.firsts[k] = step.action, step.reward, step.first
+        if step.terminated or step.truncated:
+            self.actions[k] = -1
+            error += abs(self.inner.apply_rule(step, _imagine(self.inner, step.next_state)))
+        return error
+
+
+@inline
+def _admit(row: Records, new: int) -> None:
+    """Give an action just tried for the first time an even share of π among those tried."""
+    n_tried = 0
+    for action in range(len(row.pi)):
+        n_tried += row.visits[action] * row.uniform[action] > 0
+    others = 1 - row.pi[new] if n_tried > 1 else 0.0
+    scale = (1 - 1 / n_tried) / others if others > 0 else 0.0
+    for action in range(len(row.pi)):
+        row.pi[action] *= scale
+    row.pi[new] = 1 / n_tried if scale else 1.0
+
+
+@inline
+def _draw(shared: Records) -> float:
+    u, shared.seed = uniform(shared.seed)
+    return u
+
+
+@inline
+def _imagine(learner: Tabular, state: int) -> int:
+    return learner.act(state, _draw(learner.shared[0]))

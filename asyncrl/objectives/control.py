@@ -1,0 +1,105 @@
+"""The best policy, as the control learners aim at it."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from asyncrl import assumptions, exact, policies
+from asyncrl.assumptions import Finding
+from asyncrl.exact.errors import Benchmark, ControlErrors
+from asyncrl.frames.base import Snapshot
+from asyncrl.objectives.base import TOLERANCE, Limit, Objective
+from asyncrl.schedules import PowerLaw
+
+if TYPE_CHECKING:
+    from asyncrl.training.agent import Agent
+    from asyncrl.training.control import ControlAgent
+
+_VALUE_TOLERANCE = 0.05  # values feel their noise at once; a policy only when its choice changes
+
+
+class OptimalPolicy(Objective):
+    size_of_error = "start_value_error"
+    softness = 0.0  # the exploration that the learned values include
+
+    def __init__(self, agent: "Agent") -> None:
+        super().__init__(agent)
+        mdp = self.problem.mdp
+        if mdp is not None and mdp.gamma == 1 and not mdp.transitions.terminated.any():
+            raise ValueError(
+                "gamma = 1 needs episodes that can end, and in this model none does: mark "
+                "terminal states or use gamma < 1"
+            )
+
+    @cached_property
+    def answer(self) -> ControlErrors:
+        return ControlErrors(self.mdp, self.softness)
+
+    def errors(self, snapshot: Snapshot) -> dict[str, float]:
+        return self.answer(snapshot.parameters["pi"], self.frame.values(snapshot))
+
+    def judge(self) -> tuple[bool, str]:
+        limit, snapshot = self.answer.limit, self.frame.snapshot()
+        pi, value_error = snapshot.parameters["pi"], self.errors(snapshot)["start_value_error"]
+        played = policies.deterministic(self.frame.policy(snapshot).argmax(axis=1), pi.shape[1])
+        # A limit that explores is also judged by what is left of it when it does not.
+        greedy = Benchmark(self.mdp, limit.pi) if self.softness else limit
+        regret = max(
+            benchmark.relative_regret(benchmark.values(policy))
+            for benchmark in dict.fromkeys((limit, greedy))
+            for policy in (pi, played)
+        )
+        starts = self.mdp.initial > 0
+        worth = self.mdp.initial[starts] @ greedy.values(played)[starts]
+        name = "its limit, which allows for exploring," if self.softness else "the best"
+        return regret <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
+            f"the policy is worth {worth:.5g} at the start, {name} {greedy.value:.5g} "
+            f"(relative regret {regret:.2g}); the estimated value there is {value_error:.1%} off"
+        )
+
+    def findings(self, planned: int, is_binding: bool) -> list[Finding]:
+        """With ε > 0, every policy that can occur has the graph of the uniform one."""
+        mdp, limit, states = self.mdp, self.frame.episode_limit, self.problem.states
+        assert states is not None
+        behavior = self.frame.probabilities(states.elements(np.arange(states.size)), True)
+        return [
+            assumptions.irreducibility(mdp, None, limit),
+            assumptions.aperiodicity(mdp, None, limit),
+            assumptions.update_share(mdp, behavior, limit, planned),
+        ]
+
+
+class SoftOptimalPolicy(OptimalPolicy):
+    """The best policy that explores as the learner does. If ε decays, that is the best of all."""
+
+    def __init__(self, agent: "ControlAgent") -> None:
+        super().__init__(agent)
+        epsilon = agent.frame.epsilon
+        self.softness = 0.0 if isinstance(epsilon, PowerLaw) else epsilon
+
+
+class BestResponse(OptimalPolicy):
+    """Reached along π̇ ∈ best_response(Q^π) − π, with Σ(V* − V^π) as its Lyapunov function."""
+
+    iterates = (("pi", "actor_step"), ("Q", "critic_step"))
+
+    def limit(self) -> Limit:
+        mdp, states, best = self.mdp, self.answer.states, self.answer.solution.V
+        untouched = self.frame.snapshot().parameters["Q"]  # what learning never reaches stays so
+
+        def values(pi: np.ndarray) -> np.ndarray:
+            return exact.evaluate(mdp, np.reshape(pi, mdp.R.shape).clip(0))
+
+        def field(pi: np.ndarray) -> np.ndarray:
+            response = policies.greedy(exact.action_values(mdp, values(pi)), mdp.action_mask)
+            return ((response - pi.reshape(mdp.R.shape)) * states[:, None]).ravel()
+
+        def equilibrium(pi: np.ndarray) -> np.ndarray:
+            Q = exact.action_values(mdp, values(pi))
+            return np.where(states[:, None] & mdp.action_mask, Q, untouched).ravel()
+
+        return Limit(field, equilibrium, lambda pi: float((best - values(pi))[states].sum()))
+
+    def component_names(self) -> list[str]:
+        return [f"π({a} | {s})" for s in self.mdp.state_labels for a in self.mdp.action_labels]

@@ -1,0 +1,1 @@
+"""The agent, which runs a learner: the training loop, and what it logs."""
