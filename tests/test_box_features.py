@@ -79,7 +79,7 @@ def test_hashed_tiles_are_shared_by_near_points_only():
     with pytest.raises(ValueError, match="no scale yet"):
         tiles(np.zeros(4))
     tiles.fit(np.random.default_rng(0).normal(size=(1000, 4)))
-    assert tiles(np.zeros(4)) @ tiles(np.full(4, 0.01)) >= 44
+    assert tiles(np.zeros(4)) @ tiles(np.full(4, 0.01)) >= 58
     for far in (5, 1e6, 1e99):
         assert tiles(np.full(4, -far)) @ tiles(np.full(4, far)) <= 1
 

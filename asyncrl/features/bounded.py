@@ -22,8 +22,8 @@ class GridEncoder(NamedTuple):
     shifts: np.ndarray  # of each tiling along each axis, in tiles
     n_tiles: int
 
-    def notice(self, x: np.ndarray) -> None:
-        pass
+    def notice(self, x: np.ndarray) -> bool:
+        return False
 
     def write(self, x: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
         _move_to_unit_cube(x, self.low, self.extent)
@@ -43,8 +43,8 @@ class WaveEncoder(NamedTuple):
     phases: np.ndarray
     amplitude: float
 
-    def notice(self, x: np.ndarray) -> None:
-        pass
+    def notice(self, x: np.ndarray) -> bool:
+        return False
 
     def write(self, x: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
         _move_to_unit_cube(x, self.low, self.extent)

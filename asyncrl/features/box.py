@@ -18,9 +18,9 @@ _MAX_AXES_OF_A_GRID = 128  # a table with more entries is taken for an image
 Encoder = Any
 """A `@compiled` NamedTuple with two methods, each given one flat float64 observation `x`.
 
-`notice(x)` lets the map take its scale from what a learner meets. `write(x, indices, values)`
-fills in the indices of the features that are 1, or for a dense map the value of every feature.
-It may overwrite `x`.
+`notice(x)` lets the map take its scale from what a learner meets, and says whether it changed.
+`write(x, indices, values)` fills in the indices of the features that are 1, or for a dense map the
+value of every feature. It may overwrite `x`.
 """
 
 

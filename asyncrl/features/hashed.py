@@ -18,7 +18,7 @@ from asyncrl.jit import compiled
 
 WARM_UP = 2000
 _AXES_PER_TILING = 4
-_WIDEST = 4.0  # tiles are from 1 to this many standard deviations wide
+_NARROWEST, _WIDEST = 0.5, 4.0  # of the tiles, in standard deviations
 _EVEN_RANGE = 3.0  # standard deviations; farther out, tiles widen in proportion to the distance
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -36,14 +36,16 @@ class HashEncoder(NamedTuple):
     n_slots: int
     warm_up: int
 
-    def notice(self, x: np.ndarray) -> None:
+    def notice(self, x: np.ndarray) -> bool:
         """Welford's recursion. An axis's warm-up waits until that axis first moves."""
+        has_changed = False
         for axis in range(len(x)):
             n, gap = self.counts[axis] + 1, x[axis] - self.means[axis]
             if n <= self.warm_up and (n != 2 or gap != 0):
-                self.counts[axis] = n
+                self.counts[axis], has_changed = n, True
                 self.means[axis] += gap / n
                 self.variances[axis] += (gap * gap * (n - 1) / n - self.variances[axis]) / n
+        return has_changed
 
     def write(self, x: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
         for axis in range(len(x)):
@@ -64,7 +66,7 @@ class HashedTiles(BoxFeatures):
     """Tiles for any Box of up to 256 numbers, bounded or not, in any units.
 
     Args:
-        n_tilings: how many features are 1 at a time; by default 48, or 4 per axis if that is more.
+        n_tilings: how many features are 1 at a time; by default 64, or 4 per axis if that is more.
         n_slots: the features of each tiling. Tiles that hash to one slot share its weight.
         warm_up: a learner scales its own copy of the tiles from this many observations, the first
             that it meets, and then keeps them fixed. `fit` scales them in advance.
@@ -82,7 +84,7 @@ class HashedTiles(BoxFeatures):
     ) -> None:
         super().__init__(space)
         refuse_images(space)
-        n_tilings = max(48, 4 * self.n_axes) if n_tilings is None else n_tilings
+        n_tilings = max(64, 4 * self.n_axes) if n_tilings is None else n_tilings
         self.n_tilings = n_tilings = validation.count("n_tilings", n_tilings, 1, 2**16)
         n_slots = validation.count("n_slots", n_slots, 1, 2**31)
         warm_up = validation.count("warm_up", warm_up, low=2)
@@ -90,7 +92,7 @@ class HashedTiles(BoxFeatures):
         self._set_size(n_tilings * n_slots)
         generator = np.random.default_rng(seed)
         axes, is_covered = _choose_axes(self.n_axes, n_tilings, generator)
-        widths = _WIDEST ** generator.random(axes.shape)
+        widths = _NARROWEST * (_WIDEST / _NARROWEST) ** generator.random(axes.shape)
         keys = generator.integers(2**64, size=axes.shape, dtype=np.uint64) | np.uint64(1)
         scale = np.zeros(self.n_axes, np.int64), np.zeros(self.n_axes), np.zeros(self.n_axes)
         grids = axes, is_covered / widths, generator.integers(2**16, size=axes.shape) / 2**16, keys

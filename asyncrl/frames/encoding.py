@@ -10,7 +10,9 @@ from scipy import sparse
 from asyncrl import features as feature_maps
 from asyncrl import validation
 from asyncrl.aliases import Element, Features, Matrix
+from asyncrl.frames.fields import State
 from asyncrl.frames.recent import RecentObservations
+from asyncrl.frames.run import Learner
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.lanes import WIDEST
 from asyncrl.jit.vectors import SparseMatrix, dense_matrix
@@ -33,6 +35,7 @@ class Encoding:
         problem: Problem,
         balance: bool,
         describe: Callable[[slice, Any], None],
+        is_small: bool = False,
     ) -> None:
         space = problem.observation_space
         self.function = features if callable(features) else None
@@ -51,6 +54,10 @@ class Encoding:
             self._make_ring(space, problem.adapter.n_envs)
         else:
             raise TypeError(f"{space} is not supported: flatten it with FlattenObservation")
+
+    def feeding(self, learner: Learner, state: State) -> Learner:
+        """`learner`, with the features of each row ready before it reads them."""
+        return learner
 
     def zeros(self, *leading: int) -> np.ndarray:
         """Weights, padded to whole blocks."""
