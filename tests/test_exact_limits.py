@@ -42,11 +42,11 @@ def ring(length, chance, *more):
     return FiniteMDP.from_transitions([*rows, *more], 1)
 
 
-@pytest.mark.parametrize("chance", [1e-8, 1e-14, 1e-16, 1e-40])
-@pytest.mark.parametrize("length", [1, 2, 100, 400, 2000])
+@pytest.mark.parametrize("chance", [1e-6, 1e-10, 1e-14, 1e-16, 1e-40])
+@pytest.mark.parametrize("length", [1, 2, 100, 400, 4000])
 def test_a_near_endless_episode_is_right_or_refused(length, chance):
-    mdp, is_easy = ring(length, chance), length == 1 or chance == 1e-8
-    with contextlib.suppress(*REFUSALS * (not is_easy and length > 100)):
+    mdp, is_easy = ring(length, chance), length == 1 or chance == 1e-6
+    with contextlib.suppress(*REFUSALS * (not is_easy and length > 400)):
         np.testing.assert_allclose(exact.evaluate(mdp, None)[1:], 1, rtol=1e-9)
         np.testing.assert_allclose(exact.stationary_distribution(mdp)[1:], 1 / length, rtol=1e-6)
     with contextlib.suppress(*REFUSALS * (not is_easy)):

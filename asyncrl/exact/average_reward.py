@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from asyncrl.exact import chains, discounted
-from asyncrl.exact.linear import EPSILON
 from asyncrl.exact.occupancy import class_distributions, most_visited
+from asyncrl.exact.rows import EPSILON
 from asyncrl.exact.solution import NotConvergedError, StationaryPolicy, labelled_frame
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from asyncrl import policies
 from asyncrl.aliases import Matrix, Policy
+from asyncrl.exact import graphs
 from asyncrl.exact.linear import System
 from asyncrl.mdp import FiniteMDP
 
@@ -81,28 +82,38 @@ def system(
 
 def reachable(mdp: FiniteMDP, policy: Policy = None) -> np.ndarray:
     """A mask of the non-terminal states that an episode can visit."""
-    table = policy_table(mdp, policy)
-    if mdp.initial[~mdp.terminal].all():
-        return ~mdp.terminal
-    return reached_from(of_table(mdp, table).moves, mdp.initial > 0)
+    return graphs.reached(mdp, policy_table(mdp, policy) > 0, mdp.initial > 0)
 
 
 def communicating_classes(mdp: FiniteMDP, policy: Policy = None) -> list[np.ndarray]:
     """The reachable states, split into sets that all lead to each other, restarts included."""
-    states, labels = _class_labels(mdp, policy)
+    chain = induce(mdp, policy)
+    [states] = np.nonzero(reached_from(chain.moves, mdp.initial > 0))
+    graph = with_restarts(chain.moves, chain.can_end, mdp.initial)
+    labels = sparse.csgraph.connected_components(graph, connection="strong")[1][states]
     order = np.argsort(labels, kind="stable")
     classes = np.split(states[order], np.flatnonzero(np.diff(labels[order])) + 1)
     return sorted(classes, key=lambda members: members[0])
 
 
 def is_irreducible(mdp: FiniteMDP, policy: Policy = None) -> bool:
-    _, labels = _class_labels(mdp, policy)
-    return bool((labels == labels[0]).all())
+    """Whether the reachable states all lead to each other, restarts included."""
+    allowed, starts = (
+        mdp.action_mask if policy is None else policy_table(mdp, policy) > 0,
+        mdp.initial > 0,
+    )
+    states = graphs.reached(mdp, allowed, starts)
+    if mdp.can_end.any() and (endings := states & (allowed & mdp.can_end).any(axis=1)).any():
+        return graphs.all_lead_to(mdp, allowed, states, endings)
+    first = np.arange(mdp.n_states) == np.argmax(starts)
+    covers_starts = bool(graphs.reached(mdp, allowed, first)[starts].all())
+    return covers_starts and graphs.all_lead_to(mdp, allowed, states, first)
 
 
 def period(mdp: FiniteMDP, policy: Policy = None) -> int:
     """The greatest common divisor of the lengths of the reachable cycles; 1 is aperiodic."""
-    graph = _with_restarts(induce(mdp, policy), mdp.initial).tocoo()
+    chain = induce(mdp, policy)
+    graph = with_restarts(chain.moves, chain.can_end, mdp.initial).tocoo()
     hub = mdp.n_states
     _, labels = sparse.csgraph.connected_components(graph, connection="strong")
     live = reached_from(graph.tocsr(), np.arange(hub + 1) == hub)
@@ -135,14 +146,7 @@ def closed_classes(chain: Chain) -> np.ndarray:
     return np.where(leaky[labels], -1, labels)
 
 
-def _class_labels(mdp: FiniteMDP, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
-    chain = induce(mdp, policy)
-    [states] = np.nonzero(reached_from(chain.moves, mdp.initial > 0))
-    graph = _with_restarts(chain, mdp.initial) if chain.can_end.any() else chain.moves
-    return states, sparse.csgraph.connected_components(graph, connection="strong")[1][states]
-
-
-def _with_restarts(chain: Chain, initial: np.ndarray) -> Matrix:
-    """The graph with one more node, a hub from every ending to every start."""
-    into, out_of = sparse.csr_array(chain.can_end[:, None] * 1.0), sparse.csr_array(initial[None])
-    return sparse.block_array([[chain.moves, into], [out_of, None]], format="csr")
+def with_restarts(moves: Matrix, ending: np.ndarray, initial: np.ndarray) -> Matrix:
+    """The chain with one more state, a hub from every ending to every start."""
+    into, out_of = sparse.csr_array(ending[:, None] * 1.0), sparse.csr_array(initial[None])
+    return sparse.block_array([[moves, into], [out_of, None]], format="csr")

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from asyncrl import validation
-from asyncrl.aliases import Features, Matrix, Policy
-from asyncrl.exact import chains
-from asyncrl.exact.linear import EPSILON, sum_of_powers
+from asyncrl.aliases import Features, Policy
+from asyncrl.exact import chains, traces
+from asyncrl.exact.dense import is_diagonal, least_squares
 from asyncrl.exact.occupancy import stationary_distribution
+from asyncrl.exact.rows import EPSILON
 from asyncrl.features import dense, tabulate
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import check_coverage
@@ -75,49 +76,29 @@ def td_fixed_point(
     check_coverage(target, behavior)
     d = stationary_distribution(mdp, behavior, max_episode_steps)
     chain = chains.of_table(mdp, target)
-    traces = weighted = sparse.diags_array(d) @ Phi if sparse.issparse(Phi) else d[:, None] * Phi
-    if validation.number("lam", lam, 0, 1) > 0 or emphatic:
+    expected = weighted = sparse.diags_array(d) @ Phi if sparse.issparse(Phi) else d[:, None] * Phi
+    if (lam := validation.number("lam", lam, 0, 1)) > 0 or emphatic:
         validation.fits_in_memory("the expected traces", 32 * Phi.shape[0] * Phi.shape[1])
-        carry = mdp.gamma * chain.moves.T
         if max_episode_steps is None or max_episode_steps > _LONG_EPISODE:
-            emphasis = lam * d + (1 - lam) * sum_of_powers(carry, d) if emphatic else d
-            traces = sum_of_powers(lam * carry, emphasis[:, None] * dense(Phi))
+            expected = traces.uncut(mdp, target, d, dense(Phi), lam, bool(emphatic))
         else:
-            traces = _cut_traces(mdp, behavior, carry, dense(Phi), lam, emphatic, max_episode_steps)
-    A = dense(traces.T @ (Phi - mdp.gamma * (chain.moves @ Phi)))
-    return solve_moments(A, traces.T @ chain.rewards, dense(weighted.T @ Phi), d)
+            limit = int(max_episode_steps)
+            expected = traces.cut(mdp, target, behavior, dense(Phi), lam, bool(emphatic), limit)
+    A = dense(expected.T @ (Phi - mdp.gamma * (chain.moves @ Phi)))
+    return solve_moments(A, expected.T @ chain.rewards, dense(weighted.T @ Phi), d)
 
 
 def solve_moments(A: np.ndarray, b: np.ndarray, C: np.ndarray, d: np.ndarray) -> FixedPoint:
     """Solve in an orthonormal basis of the features, so that their units decide no rank."""
     sizes = np.sqrt(np.diag(C))
     units = np.divide(1, sizes, out=np.zeros(len(b)), where=sizes > 0)
-    variances, axes = np.linalg.eigh(C * np.outer(units, units))
-    kept = variances > 8 * len(b) * EPSILON * variances[-1]
-    W = units[:, None] * axes[:, kept] / np.sqrt(variances[kept])
-    return FixedPoint(W @ np.linalg.lstsq(W.T @ A @ W, W.T @ b)[0], A, b, C, d, W)
-
-
-def _cut_traces(
-    mdp: FiniteMDP,
-    behavior: np.ndarray,
-    carry: Matrix,
-    Phi: np.ndarray,
-    lam: float,
-    emphatic: bool,
-    limit: int,
-) -> np.ndarray:
-    """The expected trace in each state, summed over the steps of one episode."""
-    forward = chains.of_table(mdp, behavior).moves.T
-    here, follow_on = mdp.initial, np.zeros(mdp.n_states)
-    trace, total, length = np.zeros(Phi.shape), np.zeros(Phi.shape), 0.0
-    for _ in range(int(limit)):
-        follow_on = carry @ follow_on + here
-        emphasis = lam * here + (1 - lam) * follow_on if emphatic else here
-        trace = lam * (carry @ trace) + emphasis[:, None] * Phi
-        total += trace
-        length += here.sum()
-        here = forward @ here
-        if follow_on.sum() < EPSILON:
-            break
-    return total / length
+    if is_diagonal(C):  # as with one-hot features
+        [kept] = np.nonzero(sizes)
+        W, scale = np.diag(units)[:, kept], units[kept]
+        whitened = A[np.ix_(kept, kept)] * scale * scale[:, None]
+    else:
+        variances, axes = np.linalg.eigh(C * np.outer(units, units))
+        kept = variances > 8 * len(b) * EPSILON * variances[-1]
+        W = units[:, None] * axes[:, kept] / np.sqrt(variances[kept])
+        whitened = W.T @ A @ W
+    return FixedPoint(W @ least_squares(whitened, W.T @ b), A, b, C, d, W)

@@ -1,11 +1,33 @@
-"""Searching a model's graph backwards, from where one wants to be."""
+"""Searches of a model's graph, in which only the `allowed` state-action pairs are taken."""
 
 import numpy as np
 from scipy import sparse
 
+from asyncrl.exact.blocks import fetch
 from asyncrl.exact.rows import Rows, entries
 from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
+
+_SWEEPS = 8  # cost less than turning the graph round
+
+
+def reached(mdp: FiniteMDP, allowed: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """A mask of the states on some path from the mask `sources`."""
+    found, queue = sources.copy(), np.empty(mdp.n_states, np.int64)
+    queue[: np.count_nonzero(found)] = np.flatnonzero(found)
+    n_live = mdp.n_states - int(np.count_nonzero(mdp.terminal))
+    _advance(Rows.of(mdp.continuation), allowed.copy(), found, queue, int(found.sum()), n_live)
+    return found
+
+
+def all_lead_to(mdp: FiniteMDP, allowed: np.ndarray, states: np.ndarray, goals: np.ndarray) -> bool:
+    """Whether each of `states`, a mask that no allowed action leaves, may reach one of `goals`."""
+    rows, pending = Rows.of(mdp.continuation), states & ~goals
+    for sweep in range(_SWEEPS):
+        if not _settle(rows, allowed.copy(), pending, sweep % 2 == 1):
+            return not pending.any()
+    _, steps = Predecessors(mdp).search(np.flatnonzero(states & ~pending), allowed)
+    return bool((steps[pending] >= 0).all())
 
 
 class Predecessors:
@@ -33,6 +55,37 @@ class Predecessors:
         kept = allowed.copy()
         _prune(self._incoming, kept, kept.sum(axis=1) + safe, np.empty(len(kept), np.int64))
         return kept
+
+
+@Kernel
+def _advance(
+    rows: Rows, allowed: np.ndarray, found: np.ndarray, queue: np.ndarray, n_found: int, most: int
+) -> None:
+    done, n_actions = 0, allowed.shape[1]
+    while done < n_found < most:
+        state = queue[done]
+        fetch(rows, queue[min(done + 8, n_found - 1)] * n_actions)
+        for action in range(n_actions):
+            if allowed[state, action]:
+                for k in entries(rows, state * n_actions + action):
+                    if not found[rows.targets[k]] and rows.weights[k] > 0:
+                        found[rows.targets[k]], queue[n_found] = True, rows.targets[k]
+                        n_found += 1
+        done += 1
+
+
+@Kernel
+def _settle(rows: Rows, allowed: np.ndarray, pending: np.ndarray, backwards: bool) -> bool:
+    """Clear each pending state that leads to one that is not, and say whether there was any."""
+    has_cleared, n_actions = False, allowed.shape[1]
+    for position in range(len(pending)):
+        state = len(pending) - 1 - position if backwards else position
+        for action in range(n_actions):
+            if pending[state] and allowed[state, action]:
+                for k in entries(rows, state * n_actions + action):
+                    if not pending[rows.targets[k]] and rows.weights[k] > 0:
+                        pending[state], has_cleared = False, True
+    return has_cleared
 
 
 @Kernel

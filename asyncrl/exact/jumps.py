@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.exact.rows import Rows, entries
-from asyncrl.jit import Kernel
+from asyncrl.jit import Kernel, inline
 
 
 class Jumps(NamedTuple):
@@ -28,9 +28,12 @@ class Jumps(NamedTuple):
         _fill(rows, picks, gamma, jumps)
         return jumps._replace(rows=jumps.rows.frozen())
 
-    def residual(self, b: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """b + `rows`·x − x from differences of x, so that it is accurate however rare the end."""
+    def residual(self, b: np.ndarray, x: np.ndarray, transposed: bool = False) -> np.ndarray:
+        """b + `rows`·x − x, in a way that stays accurate however rare the end."""
         left = b - self.ending * x
+        if transposed:
+            _add_flows(self.rows, x, left, lost := np.zeros(len(x)))
+            return left + lost
         _add_differences(self.rows, x, left)
         return left
 
@@ -62,3 +65,20 @@ def _add_differences(rows: Rows, x: np.ndarray, left: np.ndarray) -> None:
         for k in entries(rows, state):
             total += rows.weights[k] * (x[rows.targets[k]] - x[state])
         left[state] += total
+
+
+@Kernel
+def _add_flows(rows: Rows, x: np.ndarray, left: np.ndarray, lost: np.ndarray) -> None:
+    """What leaves one state reaches another, to the last bit."""
+    for state in range(len(x)):
+        for k in entries(rows, state):
+            _add(left, lost, state, -rows.weights[k] * x[state])
+            _add(left, lost, rows.targets[k], rows.weights[k] * x[state])
+
+
+@inline
+def _add(sums: np.ndarray, lost: np.ndarray, index: int, term: float) -> None:
+    """Knuth's two-sum, which keeps what rounding drops."""
+    old = sums[index]
+    sums[index] = new = old + term
+    lost[index] += (old - (new - (new - old))) + (term - (new - old))

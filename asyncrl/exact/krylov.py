@@ -39,9 +39,9 @@ class _Factors(NamedTuple):
 
 
 class Krylov:
-    """Solves x = b + J·x for the jumps J, or with `transposed` x = b + Jᵀ·x."""
+    """Solves x = b + J·x for the jumps J, or x = b + Jᵀ·x, a few steps at a time."""
 
-    def __init__(self, jumps: Jumps, transposed: bool = False) -> None:
+    def __init__(self, jumps: Jumps) -> None:
         size, room = len(jumps.leaving), int(jumps.rows.offsets[-1]) + 1
         order, self._places = np.empty(size, np.int64), np.full(size, -1)
         _order_along(jumps.likeliest, order, self._places)
@@ -51,13 +51,15 @@ class Krylov:
         n_lower, n_upper = _factorise(jumps.rows, order, self._places, factors, np.empty((2, size)))
         lower = _Triangle(*(part[:n_lower] for part in factors.lower))
         upper = _Triangle(*(part[:n_upper] for part in factors.upper))
-        if transposed:
-            lower, upper = (_Triangle(t.columns, t.rows, t.weights) for t in (upper, lower))
-        self._factors, self._transposed = factors._replace(lower=lower, upper=upper), transposed
+        self._forward = _Factors(lower, upper, factors.scales)
         self.work = 2 * room + 6 * size  # of one step, in entries read
         self.n_steps = 0
 
-    def start(self, b: np.ndarray) -> None:
+    def start(self, b: np.ndarray, transposed: bool) -> None:
+        lower, upper, scales = self._forward
+        if transposed:
+            lower, upper = (_Triangle(t.columns, t.rows, t.weights) for t in (upper, lower))
+        self._factors, self._transposed = _Factors(lower, upper, scales), transposed
         self._unit = np.abs(b).max() or 1.0
         self._vectors, self._scalars = np.zeros((6, len(self._factors.scales))), np.ones(3)
         residual = self._vectors[1]
@@ -77,6 +79,7 @@ class Krylov:
     def solution(self) -> np.ndarray:
         x = self._vectors[0].copy()
         _substitute(self._factors.upper, x, True)
+        x[np.abs(x) < 1e50 * NEGLIGIBLE] = 0
         return (x * self._factors.scales if self._transposed else x)[self._places] * self._unit
 
 

@@ -12,7 +12,6 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import linalg, sparse
 
-from asyncrl import blas
 from asyncrl.aliases import Matrix
 from asyncrl.exact.interrupts import interruptibly
 from asyncrl.exact.jumps import Jumps
@@ -20,13 +19,15 @@ from asyncrl.exact.krylov import Krylov
 from asyncrl.exact.rows import EPSILON, Rows
 from asyncrl.jit import Kernel
 
-Inverse = Callable[[np.ndarray, float], np.ndarray]  # of b, and a residual that is small enough
+# Takes b, a residual that is small enough, and whether to transpose.
+Inverse = Callable[[np.ndarray, float, bool], np.ndarray]
 
-_ELIMINATED_UP_TO = 150
+_ELIMINATED_UP_TO = 150  # states
 _FACTORISED_UP_TO = 600
-_DENSE_UP_TO = 5000
-_SHORT = 1e5  # jumps in an episode; the error can be this many times the residual
+_DENSE_UP_TO = 3000
+_SHORT = 1e6  # jumps in an episode; the error can be this many times the residual
 _ENDLESS = 1e14
+_NEARLY = 1e-8  # of the first residual; from there it is better to go on than to start again
 _FIRST_STEPS, _PATIENCE = 16, 400  # of the Krylov method
 
 
@@ -42,7 +43,7 @@ class _StalledError(Exception):
 def sum_of_powers(M: Matrix, b: np.ndarray) -> np.ndarray:
     """(I − M)⁻¹·b to rounding error; `b` may have columns."""
     M = sparse.csr_array(M)
-    transposed = M.sum(axis=1).max(initial=0) > max(M.sum(axis=0).max(initial=0), 1 + 1e-9)
+    transposed = bool(M.sum(axis=1).max(initial=0) > max(M.sum(axis=0).max(initial=0), 1 + 1e-9))
     M = M.T.tocsr() if transposed else M
     return System.of(M, 1 - M.sum(axis=1), transposed=transposed).solve(b)
 
@@ -81,35 +82,33 @@ class System:
         """Values whose residual is about `enough`, unchecked."""
         if self.size > _ELIMINATED_UP_TO:
             with contextlib.suppress(_StalledError):
-                return self._by_krylov(b / self.jumps.leaving, enough)
+                return self._by_krylov(b / self.jumps.leaving, enough, False)
         return self.solve(b)
 
     def _solve_columns(self, columns: np.ndarray) -> np.ndarray:
         if self.size <= _ELIMINATED_UP_TO:
             return self._by_elimination(columns)
-        if self.size <= _DENSE_UP_TO and len(columns) > self.size / 10:
-            return self._by_lapack(columns)
+        if self.size <= min(_DENSE_UP_TO, 10 * len(columns)) and self.duration <= _SHORT:
+            matrix = self._matrix.toarray()
+            return np.linalg.solve(matrix.T if self.transposed else matrix, columns.T).T
         if self.size > _FACTORISED_UP_TO:
             with contextlib.suppress(_StalledError, TooRareError):
                 return self._checked(self._by_krylov, columns)
+        try:
             return interruptibly(partial(self._by_factors, columns))
-        return self._by_factors(columns)
+        except TooRareError:
+            if self.size > _DENSE_UP_TO:
+                raise
+        return interruptibly(partial(self._by_elimination, columns))
 
     def _by_elimination(self, columns: np.ndarray) -> np.ndarray:
         factors = -self.jumps.rows.square().toarray()
         _eliminate(factors, self.jumps.ending.copy())
-        both = np.vstack([np.ones(self.size), columns]).T
-        with blas.one_thread():
-            solved = linalg.lu_solve(
-                (factors, np.arange(self.size)), both, int(self.transposed), check_finite=False
-            ).T
-        self.duration = float(np.abs(solved[0]).max())
-        return solved[1:]
-
-    def _by_lapack(self, columns: np.ndarray) -> np.ndarray:
-        if self.duration > _SHORT:
-            return interruptibly(partial(self._by_factors, columns))
-        return np.linalg.solve(self._matrix.toarray(), columns.T).T
+        solve = partial(
+            linalg.lu_solve, (np.asfortranarray(factors), np.arange(self.size)), check_finite=False
+        )
+        self.duration = float(solve(np.ones(self.size)).max())
+        return solve(columns.T, int(self.transposed)).T
 
     def _by_factors(self, columns: np.ndarray) -> np.ndarray:
         matrix = self._matrix.tocsc()
@@ -124,11 +123,11 @@ class System:
             )
         except RuntimeError:
             raise TooRareError from None
-        return self._checked(lambda b, enough: factors.solve(b), columns)
+        return self._checked(lambda b, _, transposed: factors.solve(b, "NT"[transposed]), columns)
 
-    def _by_krylov(self, b: np.ndarray, enough: float) -> np.ndarray:
+    def _by_krylov(self, b: np.ndarray, enough: float, transposed: bool) -> np.ndarray:
         krylov = self._krylov
-        krylov.start(b)
+        krylov.start(b, transposed)
         began = improved = krylov.n_steps
         least = np.inf
         while left := krylov.advance(_FIRST_STEPS // 2, enough):
@@ -136,58 +135,46 @@ class System:
                 least, improved = left, krylov.n_steps
             if np.isnan(left) or krylov.n_steps - improved > _PATIENCE:
                 raise _StalledError
-            is_long = krylov.n_steps - began >= _FIRST_STEPS
+            is_long = krylov.n_steps - began >= _FIRST_STEPS and left > _NEARLY * np.abs(b).max()
             if is_long and krylov.n_steps * krylov.work > self._factorising_work:
                 raise _StalledError
         return krylov.solution()
 
     def _checked(self, inverse: Inverse, columns: np.ndarray) -> np.ndarray:
-        if self.duration > _SHORT and not self.transposed:
+        if self.duration > _SHORT:
+            # If no residual is above a half, the true durations are at most twice these.
             ones = np.ones(self.size)
-            jumps = inverse(ones, 0.05)
-            if not np.abs(self.jumps.residual(ones, jumps)).max() < 0.5:
+            durations = inverse(ones, 0.05, False)
+            is_close = np.abs(self.jumps.residual(ones, durations)).max() < 0.5
+            if not (is_close and durations.max() < _ENDLESS):
                 raise TooRareError
-            self.duration = 2 * float(np.abs(jumps).max())
-            if self.duration > _ENDLESS:
-                raise TooRareError
-        solved = np.array([self._refined(inverse, b) for b in columns])
-        if self.transposed:  # all that enters must leave
-            lost = np.einsum("ks,s->k", solved, self.jumps.ending) - columns.sum(axis=1)
-            if not (np.abs(lost) <= 1e-4 * np.abs(columns).sum(axis=1)).all():
-                raise TooRareError
-        return solved
+            self.duration = 2 * float(np.abs(durations).max())
+        return np.array([self._refined(inverse, b) for b in columns])
 
     def _refined(self, inverse: Inverse, b: np.ndarray) -> np.ndarray:
         """Iterative refinement. In long episodes a small residual can hide a large error."""
-        is_long = self.duration > _SHORT and not self.transposed
-        x, last = inverse(b, 0.0), np.inf
+        is_long = self.duration > _SHORT
+        x, last = inverse(b, 0.0, self.transposed), np.inf
         while True:
-            left = b + self._flows @ x - x if self.transposed else self.jumps.residual(b, x)
+            left = self.jumps.residual(b, x, self.transposed)
             size, residual = np.abs(x).max(), np.abs(left).max()
             if residual <= 16 * EPSILON * size * (not is_long):
                 return x
-            step = inverse(left, 1e-3 * residual if is_long else EPSILON * size)
+            step = inverse(left, 1e-3 * residual if is_long else EPSILON * size, self.transposed)
             x, change = x + step, np.abs(step).max() if is_long else residual
-            if change <= 1e3 * EPSILON * size:
+            if change <= 1e-11 * size:
                 return x
             if not change < last / 2:
-                if change <= 1e-10 * size:
-                    return x
                 raise TooRareError
             last = change
 
     @cached_property
-    def _flows(self) -> Matrix:
-        matrix = self.jumps.rows.square()
-        return matrix.T if self.transposed else matrix
-
-    @cached_property
     def _matrix(self) -> Matrix:
-        return sparse.eye_array(self.size, format=self._flows.format) - self._flows
+        return sparse.eye_array(self.size, format="csr") - self.jumps.rows.square()
 
     @cached_property
     def _krylov(self) -> Krylov:
-        return Krylov(self.jumps, self.transposed)
+        return Krylov(self.jumps)
 
     @cached_property
     def _factorising_work(self) -> float:

@@ -1,18 +1,15 @@
 """Where a policy spends its time."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from asyncrl import validation
 from asyncrl.aliases import Matrix, Policy
 from asyncrl.exact import chains
-from asyncrl.exact.linear import EPSILON, TooRareError
+from asyncrl.exact.linear import TooRareError
+from asyncrl.exact.rows import EPSILON, WORK_PER_CALL, Rows, entries
 from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
-
-_WORK_PER_CALL = 10**8  # keeps Ctrl-C quick
 
 
 def stationary_distribution(
@@ -25,18 +22,23 @@ def stationary_distribution(
     table = chains.policy_table(mdp, policy)
     chain = chains.of_table(mdp, table)
     if max_episode_steps is not None:
-        visits = visits_within(chain.moves, mdp.initial, max_episode_steps)
+        visits = _visits_within(chain.moves, mdp.initial, max_episode_steps)
         return visits / visits.sum()
     live = chains.reached_from(chain.moves, mdp.initial > 0)
     classes = np.where(live, chains.closed_classes(chain), -1)
     passing, trapped = live & (classes < 0), classes >= 0
     if trapped.any() and np.ptp(classes[trapped]) == 0:
         return class_distributions(chain.moves, classes)
-    visits = np.zeros(mdp.n_states)
-    system = chains.system(
-        chain.moves, chains.end_probability(mdp, table), passing, transposed=True
-    )
-    visits[passing] = np.maximum(system.solve(mdp.initial[passing]), 0)
+    visits, ending = np.zeros(mdp.n_states), chains.end_probability(mdp, table)
+    try:
+        system = chains.system(chain.moves, ending, passing, transposed=True)
+        visits[passing] = np.maximum(system.solve(mdp.initial[passing]), 0)
+    except TooRareError:
+        if trapped.any():
+            raise
+        # An episode is too long to count over, so a restart is just one more step.
+        restarting = chains.with_restarts(chain.moves, ending, mdp.initial)
+        visits = class_distributions(restarting, np.append(live, True) - 1)[:-1]
     if trapped.any():
         arrivals = np.bincount(classes[trapped], (mdp.initial + visits @ chain.moves)[trapped])
         visits = class_distributions(chain.moves, classes) * arrivals[classes]
@@ -46,7 +48,7 @@ def stationary_distribution(
 def episode_return(mdp: FiniteMDP, policy: Policy, max_episode_steps: int) -> float:
     """The expected undiscounted return of an episode that is cut off at the time limit."""
     chain = chains.induce(mdp, policy)
-    return float(visits_within(chain.moves, mdp.initial, max_episode_steps) @ chain.rewards)
+    return float(_visits_within(chain.moves, mdp.initial, max_episode_steps) @ chain.rewards)
 
 
 def class_distributions(moves: Matrix, classes: np.ndarray) -> np.ndarray:
@@ -58,7 +60,7 @@ def class_distributions(moves: Matrix, classes: np.ndarray) -> np.ndarray:
         # for, and most chains soon show where they gather.
         try:
             visits = _between_returns(
-                inside, classes, visits_within(inside, closed[closed] * 1.0, 20)
+                inside, classes, _visits_within(inside, closed[closed] * 1.0, 20)
             )
         except TooRareError:
             ending, start = np.zeros(len(classes)), np.ones(len(classes))
@@ -84,29 +86,32 @@ def _between_returns(moves: Matrix, classes: np.ndarray, popularity: np.ndarray)
     return np.maximum(system.solve(anchors * 1.0), 0)
 
 
-def visits_within(moves: Matrix, start: np.ndarray, n_steps: int) -> np.ndarray:
-    left = validation.count("max_episode_steps", n_steps, low=1)
-    history, visits = np.zeros((3, len(start))), np.zeros(len(start))
-    history[0] = start
-    graph = (moves.indptr.astype(np.uint32), moves.indices.astype(np.uint32), moves.data)
-    batch = 3 * max(1, _WORK_PER_CALL // (3 * (moves.nnz + len(start))))
+def _visits_within(moves: Matrix, start: np.ndarray, n_steps: int) -> np.ndarray:
+    return follow(moves, start, validation.count("max_episode_steps", n_steps, low=1))[0]
+
+
+def follow(moves: Matrix, start: np.ndarray, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The expected visits to each state in `n_steps` from `start`, and the distribution then."""
+    history, visits, rows = np.zeros((3, len(start))), np.zeros(len(start)), Rows.of(moves)
+    history[0], left = start, n_steps
+    batch = 3 * (1 + WORK_PER_CALL // (3 * (moves.nnz + len(start))))
     while left:
-        left = _spread(graph, history, visits, min(left, batch), left)
-    return visits
+        left = _spread(rows, history, visits, min(left, batch), left)
+    return visits, history[n_steps % 3]
 
 
 @Kernel
-def _spread(graph: Any, history: np.ndarray, visits: np.ndarray, n_steps: int, left: int) -> int:
+def _spread(rows: Rows, history: np.ndarray, visits: np.ndarray, n_steps: int, left: int) -> int:
     """Push the distribution `history[t % 3]` forward, and return the number of steps left."""
-    offsets, targets, probabilities = graph
     for t in range(n_steps):
         now, coming, before = history[t % 3], history[(t + 1) % 3], history[(t + 2) % 3]
         coming[:] = 0.0
         for state in range(len(now)):
-            if now[state] > 1e-200:
-                visits[state] += now[state]
-                for k in range(offsets[state], offsets[state + 1]):
-                    coming[targets[k]] += now[state] * probabilities[k]
+            share = now[state]
+            if share > 1e-200:
+                visits[state] += share
+                for k in entries(rows, state):
+                    coming[rows.targets[k]] += share * rows.weights[k]
         left -= 1
         change = 0.0
         for state in range(len(now)):
@@ -114,5 +119,6 @@ def _spread(graph: Any, history: np.ndarray, visits: np.ndarray, n_steps: int, l
         if change <= 4 * EPSILON:  # settled, or alternating between two distributions
             for state in range(len(now)):
                 visits[state] += coming[state] * ((left + 1) // 2) + now[state] * (left // 2)
+                history[:, state] = now[state] if left % 2 else coming[state]
             return 0
     return left

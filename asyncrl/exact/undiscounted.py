@@ -11,8 +11,9 @@ import numpy as np
 
 from asyncrl.exact import average_reward, chains
 from asyncrl.exact.graphs import Predecessors
-from asyncrl.exact.linear import EPSILON, TooRareError
+from asyncrl.exact.linear import TooRareError
 from asyncrl.exact.relaxation import Relaxation
+from asyncrl.exact.rows import EPSILON
 from asyncrl.exact.solution import Solution
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic

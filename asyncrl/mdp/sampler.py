@@ -82,7 +82,7 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
         width = 0
     n_slots = width * len(counts) or len(lists.rewards)
     rewards = lists.rewards.take(lists.offsets[:-1], mode="clip")
-    per_pair = bool((lists.spread(rewards) == lists.rewards).all())
+    per_pair = _pays_by_pair(lists)
     side_rewards = np.zeros(0 if per_pair else 2 * n_slots)
     [states] = np.nonzero(initial)
     nothing = np.zeros(len(states))
@@ -100,6 +100,16 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
         starts=_alias_table(starts.typed(len(initial)).frozen(), len(states), 0, 1, np.zeros(0)),
         refresh_stride=CACHE_LINE // slots.itemsize if needs_refreshing else 0,
     )
+
+
+@Kernel
+def _pays_by_pair(lists: Transitions) -> bool:
+    """Whether all the outcomes of each pair have one reward."""
+    for pair in range(len(lists.offsets) - 1):
+        for k in range(lists.offsets[pair] + 1, lists.offsets[pair + 1]):
+            if lists.rewards[k] != lists.rewards[k - 1]:
+                return False
+    return True
 
 
 def _alias_table(
