@@ -48,7 +48,8 @@ def solve(
             "give only one of --horizon, --average-reward, and --method or --tol"
         )
     name = model or env
-    output = output and _destination(output, name)
+    output = output and _destination(output)
+    recipes.refuse_overwrite(output, name)
     gamma = 1.0 if average_reward else gamma
     mdp = FiniteMDP.from_env(recipes.make_env(name, recipes.key_values(env_args), gamma), gamma)
     if average_reward:
@@ -90,13 +91,11 @@ def _at_start(mdp: FiniteMDP, V: np.ndarray) -> float:
     return float(mdp.initial[starts] @ V[starts])
 
 
-def _destination(output: Path, model: str | None) -> Path:
+def _destination(output: Path) -> Path:
     """The file to write, checked before any time goes into solving."""
     output = archive.with_suffix(output)
     if not is_table(output) and output.suffix.lower() != ".npz":
         raise click.UsageError(f"cannot write a {output.suffix} file: use .csv, .xlsx or .npz")
-    if model and Path(model).exists() and output.exists() and output.samefile(model):
-        raise click.UsageError(f"--output would overwrite the model, {model}")
     return output
 
 
