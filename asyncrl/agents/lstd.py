@@ -42,6 +42,7 @@ class LSTD(PredictionAgent):
 
     likely_cause = "products of importance weights have overflowed the traces: lower lam"
     step_names = ()
+    is_quadratic = True
     fields = {"A": Field(("feature", "feature")), "b": per_feature()}
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray, A: np.ndarray, b: np.ndarray) -> LSTDRule:

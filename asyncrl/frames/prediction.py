@@ -41,6 +41,7 @@ class PredictionFrame(LinearFrame):
         theta0: ArrayLike | None,
         lam: float,
         is_emphatic: bool,
+        is_quadratic: bool,
         seed: int | None,
     ) -> None:
         if benchmark := problem.benchmark:
@@ -49,7 +50,8 @@ class PredictionFrame(LinearFrame):
                 features = features(np.random.default_rng(split_seed(seed)[3]))
         if given[TARGET] is None:
             raise ValueError("target_policy is required: it is the policy whose value is learned")
-        encoding = Encoding(features, problem, default_steps.are_scaled(steps), self._describe)
+        balance = default_steps.are_scaled(steps)
+        encoding = Encoding(features, problem, balance, self._describe, is_small=is_quadratic)
         if theta0 is None and benchmark and _is_same(encoding.matrix, benchmark.features):
             theta0 = benchmark.theta0
         self.theta0 = validation.finite(
@@ -91,13 +93,11 @@ class PredictionFrame(LinearFrame):
         """The largest importance weight in the policies' tables."""
         return _max_rho(self.target, self.behavior)
 
-    def assemble(self) -> OffPolicy:
-        parts = (self.encoding.rows, self.encoding.norms, self.state.table, self.traces, self.clock)
-        self.rule = self.state.refresh(self.rule)
-        return OffPolicy(self.rule, *parts, self.problem.gamma, self.lam, acts_on_target=False)
+    def assemble(self) -> Learner:
+        return self.encoding.feeding(self._off_policy(acts_on_target=False), self.state)
 
     def greedy_learner(self) -> Learner:
-        return self.assemble()._replace(acts_on_target=True)
+        return self._off_policy(acts_on_target=True)
 
     def checked_masks(self, states: Any, masks: Any) -> tuple[np.ndarray, np.ndarray]:
         states, masks = super().checked_masks(states, masks)
@@ -155,6 +155,11 @@ class PredictionFrame(LinearFrame):
         values = self.encoding.matrix[snapshot.states] @ snapshot.parameters["theta"]
         mdp = self.problem.mdp
         return values if mdp is None else np.where(mdp.terminal[snapshot.states], 0.0, values)
+
+    def _off_policy(self, acts_on_target: bool) -> OffPolicy:
+        parts = (self.encoding.rows, self.encoding.norms, self.state.table, self.traces, self.clock)
+        self.rule = self.state.refresh(self.rule)
+        return OffPolicy(self.rule, *parts, self.problem.gamma, self.lam, acts_on_target)
 
     def _policy_at(self, name: str, batch: np.ndarray) -> np.ndarray:
         shape = (len(batch), self.actions.size)

@@ -35,6 +35,7 @@ class PredictionAgent(Agent, abc.ABC):
     likely_cause = "the step sizes are too large for these features and importance weights"
     step_names: ClassVar[tuple[str, ...]] = _STEPS
     is_emphatic: ClassVar[bool] = False
+    is_quadratic: ClassVar[bool] = False  # in the features, so the default ones are few
     lam: float
 
     theta = parameter("theta", "A copy of the value weights.")
@@ -88,7 +89,7 @@ class PredictionAgent(Agent, abc.ABC):
         given = {TARGET: target_policy, BEHAVIOR: behavior_policy}
         frame = PredictionFrame(
             self.problem, features, given, make_rule, fields, steps, self.default_steps, theta0,
-            self.lam, self.is_emphatic, seed,
+            self.lam, self.is_emphatic, self.is_quadratic, seed,
         )  # fmt: skip
         settings = {"seed": seed, **frame.steps, "theta0": frame.theta0, "lam": self.lam}
         super().__init__(frame, settings, tensorboard_log, engine, verbose)
