@@ -67,7 +67,8 @@ def test_an_action_that_the_log_lacks_gives_no_number(features):
         result = asyncrl.evaluate(
             asyncrl.record(CONTINUING, behavior, 5000, 0), TARGET, 0.9, features
         )
-    assert (np.isnan(result.estimate), result.low, result.high) == (True, -np.inf, np.inf)
+    assert np.isnan(result.estimate)
+    assert -np.inf < result.low < exact.evaluate(CONTINUING, TARGET).min() < result.high < np.inf
     assert "no estimate" in str(result)
 
 

@@ -12,6 +12,7 @@ import asyncrl
 from asyncrl.cli.check import check
 from asyncrl.cli.envs import envs
 from asyncrl.cli.evaluate import evaluate
+from asyncrl.cli.improve import improve
 from asyncrl.cli.plot import plot
 from asyncrl.cli.solve import solve
 from asyncrl.cli.sweep import sweep
@@ -22,7 +23,7 @@ _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingP
 
 
 @click.group(
-    commands=[train, solve, check, evaluate, sweep, plot, envs],
+    commands=[train, solve, check, evaluate, improve, sweep, plot, envs],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(asyncrl.__version__)

@@ -7,51 +7,82 @@ from typing import Any
 import click
 
 from asyncrl import evaluation
+from asyncrl.aliases import Environment, Policy
 from asyncrl.cli import recipes
-from asyncrl.files import is_table
+from asyncrl.cli.log_options import in_options, load, log_options
+from asyncrl.evaluation.weights import LOGGED
+from asyncrl.files import archive, is_table
 from asyncrl.loops.world import World
 from asyncrl.trajectory import Trajectory
 
 
 @click.command()
-@click.argument("log", type=click.Path(path_type=Path))
 @click.option(
     "--target",
     required=True,
-    help="A checkpoint, a .npy or .csv policy, or with --env 'optimal' or 'uniform'.",
+    help="A table, a checkpoint, a .npy, 'logged', or with --env 'optimal' or 'uniform'.",
 )
+@click.option("--baseline", help="As --target. The result is then the target's value less this.")
 @click.option(
-    "--behavior", help="As --target, or 'estimate' to count. By default the log's behavior_prob."
+    "--behavior",
+    help="As --target, or 'estimate' to count. By default the log's behavior_prob, if it has one.",
 )
 @recipes.env_options
 @click.option("--features", help="As for `train`; the built-in ones need --env.")
-@click.option("--start", help="An observation. By default the logged episode starts.")
-@click.option("--confidence", default=0.95)
-@click.option("--seed", default=0)
+@click.option("--start", help="A state. By default the logged episode starts.")
+@log_options
 def evaluate(
-    log: Path, env: Any, env_args: Any, gamma: Any, confidence: float, seed: int, **words: Any
+    log: Path, env: str | None, env_args: tuple[str, ...], gamma: float | None, **words: Any
 ) -> int:
-    """Estimate a policy's value from LOG, a .npz or .csv. Exits with 1 if the log cannot tell."""
+    """Estimate a policy's value from LOG, a table or .npz. Exits with 1 if the log cannot tell."""
     if gamma is None and env is None:
         raise click.UsageError("missing option --gamma")
     problem = env and recipes.make_env(env, recipes.key_values(env_args), gamma)
     gamma = World(problem).gamma if gamma is None else gamma
-    trajectory, behavior = Trajectory.load(log), None
-    if words["behavior"] == "estimate":
-        trajectory = trajectory.with_estimated_behavior()
-    elif words["behavior"]:
-        behavior = recipes.policy(words["behavior"], problem, gamma)
-    target = recipes.policy(words["target"], problem, gamma)
-    if problem is None and is_table(words["target"]):
-        from asyncrl.cli.policy_table import widened
-
-        target = widened(target, trajectory)
+    trajectory = load(log, *(words[name] for name in ("episode", "time", "columns", "last_row")))
+    can_only_count = trajectory.behavior_prob is None and trajectory.obs.dtype.kind == "i"
+    is_counted = words["behavior"] == "estimate" or (can_only_count and not words["behavior"])
+    if is_counted:
+        trajectory, words["behavior"] = trajectory.with_estimated_behavior(), None
+    target, baseline, behavior = (
+        words[name] and _policy(words[name], trajectory, problem, gamma)
+        for name in ("target", "baseline", "behavior")
+    )
     space = problem and problem.observation_space
     features = words["features"] and recipes.feature_map(words["features"], space)
     start = words["start"] and recipes.literal(words["start"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", evaluation.CoverageWarning)  # the result says it
-        arguments = (trajectory, target, gamma, features, start, confidence, seed)
-        result = evaluation.evaluate(*arguments, behavior_policy=behavior, env=problem)
+        try:
+            result = evaluation.evaluate(
+                *(trajectory, target, gamma, features, start, words["confidence"], words["seed"]),
+                baseline=baseline,
+                behavior_policy=behavior,
+                env=problem,
+                reward_range=words["reward_range"],
+            )
+        except ValueError as error:
+            raise ValueError(in_options(str(error))) from None
     click.echo(result)
+    if is_counted:
+        click.echo("the behaviour's probabilities are the frequencies of the actions in each state")
     return 0 if result.is_supported else 1
+
+
+def _policy(text: str, log: Trajectory, env: Environment, gamma: float) -> Policy:
+    if text.lower() == LOGGED:
+        return LOGGED
+    if not is_table(text):
+        return recipes.policy(text, env, gamma)
+    from asyncrl.cli.policy_table import PolicyTable  # pandas is slow to import
+
+    with archive.blame(text):
+        table = PolicyTable(text)
+        if table.n_source_rows() == len(log):
+            warnings.warn(
+                f"{text} seems to have been chosen on this very log, which flatters it: trust the "
+                "value that `improve` printed, or evaluate on a later log",
+                stacklevel=1,
+            )
+        is_numbered = log.obs.ndim > 1 and all(isinstance(x, int) for x in table.by_label)
+        return table.as_array(None) if is_numbered and env else table.by_label

@@ -1,56 +1,73 @@
-"""A policy in a `.csv`: the columns state and action, and optionally probability."""
+"""A policy in a table: the columns state and action, and optionally probability."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from asyncrl import validation
-from asyncrl.files import PathLike
+from asyncrl import policies, validation
+from asyncrl.files import PathLike, labels
 from asyncrl.files.header import Header
 from asyncrl.files.tables import Table
 from asyncrl.mdp import FiniteMDP
-from asyncrl.trajectory import Trajectory
+
+ByLabel = dict[Hashable, dict[Hashable, float]]
+_NAMES = {"state": ("s", "obs"), "action": ("a",), "probability": ("p", "prob"), "state_rows": ()}
+
+
+class PolicyTable:
+    """A row with an empty action is skipped, as `solve` writes for a terminal state."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._table = table = Table.read(path, Header(_NAMES, ("state", "action")))
+        self._acts = acts = ~table.blanks("action")
+        if (bad := table.blanks("state") & acts).any():
+            table.refuse(bad, "state is missing")
+        self._cells = {
+            name: [labels.from_text(cell) for cell in table.texts(name)]
+            for name in ("state", "action")
+        }
+        for name, cells in self._cells.items():
+            table.check_spelling(list(cells), [name])
+        has_chances = "probability" in table
+        chances = table.numbers("probability", optional=~acts) if has_chances else acts * 1.0
+        table.check_decimal_marks()
+        self.by_label: ByLabel = {}
+        for row in np.flatnonzero(acts):
+            entry = self.by_label.setdefault(self._cells["state"][row], {})
+            action = self._cells["action"][row]
+            entry[action] = entry.get(action, 0) + chances[row]
+        totals = np.array([sum(self.by_label.get(x, {}).values()) for x in self._cells["state"]])
+        if (bad := acts & (np.abs(totals - 1) > validation.SUM_TOLERANCE)).any():
+            table.refuse(bad, f"this state's probabilities sum to {totals[bad][0]:.6g}, not 1")
+
+    def as_array(self, mdp: FiniteMDP | None) -> np.ndarray:
+        """With a model, cells are its labels; without one, numbers."""
+        states = self._labels("state", mdp.state_labels if mdp else None)
+        actions = self._labels("action", mdp.action_labels if mdp else None)
+        validation.fits_in_memory(
+            f"a policy for {len(states):,} states", 32.0 * len(states) * len(actions)
+        )
+        return policies.from_dict("the policy", {**self.by_label}, states, actions)
+
+    def n_source_rows(self) -> int | None:
+        """The length of the log that `improve` made this policy from."""
+        if "state_rows" not in self._table:
+            return None
+        rows = np.nan_to_num(self._table.numbers("state_rows", optional=True))
+        return int(sum(dict(zip(self._cells["state"], rows, strict=True)).values()))
+
+    def _labels(self, name: str, known: Sequence[Hashable] | None) -> Sequence[Hashable]:
+        cells = self._cells[name]
+        if known is None:
+            known = range(
+                max((x for x in cells if isinstance(x, int) and x < 2**31), default=0) + 1
+            )
+        found = np.zeros(len(cells), np.int64)
+        found[self._acts] = labels.find((cells[i] for i in np.flatnonzero(self._acts)), known)
+        if (found < 0).any():
+            self._table.refuse(found < 0, f"unknown {name} {str(cells[found.argmin()])!r}")
+        return known
 
 
 def read(path: PathLike, mdp: FiniteMDP | None) -> np.ndarray:
-    """With a model, cells are its labels; without one, numbers. An empty action is skipped."""
-    table = Table.read(
-        path, Header({"state": (), "action": (), "probability": ()}, ("state", "action"))
-    )
-    acts = table.texts("action") != ""
-    states = _numbers(table, "state", mdp.state_labels if mdp else None, np.ones(len(table), bool))
-    actions = _numbers(table, "action", mdp.action_labels if mdp else None, acts)
-    shape = mdp.action_mask.shape if mdp else (states.max() + 1, actions.max() + 1)
-    validation.fits_in_memory(f"a policy for {shape[0]:,} states", 32.0 * shape[0] * shape[1])
-    chances = table.numbers("probability", optional=~acts) if "probability" in table else acts * 1.0
-    table.check_decimal_marks()
-    policy = np.zeros(shape)
-    np.add.at(policy, (states[acts], actions[acts]), chances[acts])
-    totals = policy.sum(axis=1)[states]
-    if (bad := acts & (np.abs(totals - 1) > validation.SUM_TOLERANCE)).any():
-        table.refuse(bad, f"this state's probabilities sum to {totals[bad][0]:.6g}, not 1")
-    return policy
-
-
-def _numbers(
-    table: Table, name: str, labels: Sequence[Any] | None, needed: np.ndarray
-) -> np.ndarray:
-    if labels is None or isinstance(labels, range):
-        numbers = np.where(needed, table.numbers(name, optional=~needed), 0)
-        known = (numbers % 1 == 0) & (numbers >= 0) & (numbers < (len(labels) if labels else 2**31))
-    else:
-        by_text = {str(label): number for number, label in enumerate(labels)}
-        numbers = np.where(needed, [by_text.get(text, -1) for text in table.texts(name)], 0)
-        known = numbers >= 0
-    if not known.all():
-        table.refuse(~known, f"unknown {name} {table.texts(name)[~known][0]!r}")
-    return numbers.astype(np.int64)
-
-
-def widened(policy: np.ndarray, log: Trajectory) -> np.ndarray:
-    """Room for the states and actions that only the log names, which a file cannot know of."""
-    needed = int(max(log.obs.max(), log.next_obs.max())) + 1, int(log.action.max()) + 1
-    shape = np.maximum(policy.shape, needed)
-    validation.fits_in_memory(f"a policy for {shape[0]:,} states", 32.0 * shape[0] * shape[1])
-    return np.pad(policy, [(0, extra) for extra in shape - policy.shape])
+    return PolicyTable(path).as_array(mdp)

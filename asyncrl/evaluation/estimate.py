@@ -1,27 +1,39 @@
 """The value of a policy from another policy's log."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl import validation
 from asyncrl.aliases import Element, Environment, Features, Policy
-from asyncrl.evaluation import bootstrap, fits
-from asyncrl.evaluation.weighted_log import WeightedLog
+from asyncrl.evaluation import bootstrap, fits, ranges, weights
+from asyncrl.evaluation.fits import MAX_UNSUPPORTED, Fit
+from asyncrl.evaluation.numbered_log import NumberedLog
 from asyncrl.features import as_matrix
 from asyncrl.trajectory import Trajectory
-
-MAX_UNSUPPORTED = 0.01
 
 
 class CoverageWarning(UserWarning):
     """The target policy goes where the log does not."""
 
 
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+    def describe(self, confidence: float) -> str:
+        return (
+            f"{self.estimate:.6g}, {100 * confidence:g}% interval [{self.low:.6g}, {self.high:.6g}]"
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """`estimate` is NaN, and the interval infinite, unless `is_supported`."""
+    """`estimate` is NaN unless `is_supported`. The interval holds either way."""
 
     estimate: float
     low: float
@@ -33,23 +45,33 @@ class Evaluation:
     gaps: list[str]
     value: np.ndarray | None = field(repr=False)  # per state, if they are numbered; NaN if unknown
     theta: np.ndarray | None = field(repr=False)
+    values: dict[Hashable, float] = field(repr=False)  # by label, of the logged discrete states
+    reward_range: tuple[float, float] = field(repr=False)  # assumed of what the log lacks
+    edge: str | None = field(repr=False)  # a barely logged state that makes the interval infinite
+    is_difference: bool = field(repr=False)
 
     @property
     def is_supported(self) -> bool:
         return self.unsupported <= MAX_UNSUPPORTED
 
     def __str__(self) -> str:
+        what = "difference" if self.is_difference else "value"
+        who = "a policy" if self.is_difference else "the target"
         size = f"effective sample size {self.effective_sample_size:,.0f} of {self.n_steps:,} steps"
         lack = (
-            f"with probability about {self.unsupported:.2g} the target reaches what the log lacks "
+            f"with probability about {self.unsupported:.2g} {who} reaches what the log lacks "
             f"({'; '.join(self.gaps)})"
         )
-        if not self.is_supported:
-            return f"no estimate: {lack}\n{size}"
-        bounds = f"[{self.low:.6g}, {self.high:.6g}]"
-        answer = f"value {self.estimate:.6g}, {100 * self.confidence:g}% interval {bounds}"
-        caveat = f"\nthe interval is widened, since {lack}" if self.gaps else ""
-        return f"{answer}\n{size}{caveat}"
+        if self.is_supported:
+            answer = Interval(self.estimate, self.low, self.high).describe(self.confidence)
+            lines = [f"{what} {answer}", size]
+            lines += [f"the interval is widened, since {lack}"] * bool(self.gaps)
+        else:
+            bounds = f"{100 * self.confidence:g}% bounds [{self.low:.6g}, {self.high:.6g}]"
+            if self.edge is None:
+                bounds += ", if rewards lie in [{:.6g}, {:.6g}]".format(*self.reward_range)
+            lines = [f"no estimate: {lack}", f"the {what} has the {bounds}", size]
+        return "\n".join([*lines, *edge_note(self.edge)])
 
 
 def evaluate(
@@ -61,63 +83,120 @@ def evaluate(
     confidence: float = 0.95,
     seed: int | None = None,
     *,
+    baseline: Policy = None,
     behavior_policy: Policy = None,
     env: Environment = None,
+    reward_range: tuple[float, float] | None = None,
 ) -> Evaluation:
     """The target's value at `start` by least-squares TD, with a bootstrap interval.
 
     Args:
-        target_policy: a table, a function, a Stable-Baselines3 model or an agent.
+        target_policy: a dict by label, a table, a function, a Stable-Baselines3 model, an agent,
+            or "logged" for the behaviour itself. It must not have been chosen on this log.
         features: a matrix or a function; by default one-hot. With features, the interval is
             for the TD fixed point, which is the true value only if they can represent it.
         start: an observation, several, or a distribution; by default the logged episode starts.
+        baseline: another policy. The result is then the target's value minus this one's.
         behavior_policy: gives the probabilities, in place of the log's `behavior_prob`.
-        env: anything with the two spaces, to number observations that have several parts.
+        env: a model or anything with the two spaces, to number the states and actions.
+        reward_range: the least and the greatest possible reward; by default the log's.
     """
-    if not isinstance(trajectory, Trajectory) or not len(trajectory):
-        raise ValueError("evaluate needs a Trajectory with at least one row")
-    gamma = validation.number("gamma", gamma, 0, 1)
-    confidence = validation.positive("confidence", confidence, high=0.999)
+    gamma, confidence = checked("evaluate", trajectory, gamma, confidence)
     if features is None and trajectory.obs.dtype.kind == "f":
         raise ValueError("continuous observations need features: pass a function of them")
-    sample = WeightedLog(trajectory, target_policy, behavior_policy, start, env)
-    if not sample.rho.any() or features is None:
-        fit = fits.tabular(sample, gamma)
-    else:
-        fit = fits.linear(sample, sample.feature_rows(features), gamma)
-
-    values = np.nan_to_num(fit.values)
-    estimate = float(sample.start_weights @ values[sample.starts])
-    ahead = gamma * values[sample.there] * ~trajectory.terminated
-    terms = fit.sensitivity * (trajectory.reward + ahead - values[sample.here])
-    if sample.start_is_sampled:
-        terms[trajectory.episode_start] += sample.start_weights * (values[sample.starts] - estimate)
-    random = np.random.default_rng(seed)
-    below, above = bootstrap.interval(terms, trajectory.stream_start, confidence, random)
-    margin = fit.unsupported * _range_of_values(trajectory, values, gamma) if fit.gaps else 0.0
-    answer = (estimate, estimate + below - margin, estimate + above + margin)
+    sample = NumberedLog(trajectory, start, env, (target_policy, baseline, behavior_policy))
+    extent = ranges.of_log(sample.log, gamma, reward_range)
+    compared = {"target_policy": target_policy} | (
+        {} if baseline is None else {"baseline": baseline}
+    )
+    weighted = [weights.of_policy(sample, *each, behavior_policy) for each in compared.items()]
+    Phi = None if features is None else sample.feature_rows(features)
+    fitted = [
+        fits.linear(sample, each, gamma, extent, Phi)
+        if Phi is not None and each.rho.any()
+        else fits.tabular(sample, each, gamma, extent)
+        for each in weighted
+    ]
+    answer = interval(sample, fitted, extent, confidence, np.random.default_rng(seed))
+    unsupported = max(fit.unsupported for fit in fitted)
+    values = fitted[0].values - sum(fit.values for fit in fitted[1:])
+    thetas = [fit.theta for fit in fitted if fit.theta is not None]
+    theta = thetas[0] - sum(thetas[1:]) if len(thetas) == len(fitted) else None
+    [logged] = np.nonzero((sample.n_rows > 0) & sample.is_discrete)
     result = Evaluation(
-        *answer if fit.unsupported <= MAX_UNSUPPORTED else (np.nan, -np.inf, np.inf),
+        answer.estimate if unsupported <= MAX_UNSUPPORTED else np.nan,
+        answer.low,
+        answer.high,
         confidence=confidence,
-        effective_sample_size=float(sample.rho.sum() ** 2 / (sample.rho @ sample.rho or 1.0)),
+        effective_sample_size=min(float(w.rho.sum() ** 2 / (w.rho @ w.rho or 1)) for w in weighted),
         n_steps=len(trajectory),
-        unsupported=float(fit.unsupported),
-        gaps=fit.gaps,
-        value=_per_state(sample, fit, features),
-        theta=fit.theta,
+        unsupported=float(unsupported),
+        gaps=list(dict.fromkeys(gap for fit in fitted for gap in fit.gaps)),
+        value=_per_state(sample, values, theta, features),
+        theta=theta,
+        values=dict(zip(sample.names(sample.places[logged]), values[logged].tolist(), strict=True)),
+        reward_range=extent.rewards,
+        edge=edge_of(fitted, extent),
+        is_difference=baseline is not None,
     )
     if not result.is_supported:
         warnings.warn(str(result).partition("\n")[0], CoverageWarning, stacklevel=2)
     return result
 
 
-def _range_of_values(log: Trajectory, values: np.ndarray, gamma: float) -> float:
-    """How far apart the values behind a gap could lie, going by the rewards that were seen."""
-    spread = max(log.reward.max(), 0) - min(log.reward.min(), 0)
-    return float(spread / (1 - gamma) if gamma < 1 else spread + np.ptp(values))
+def checked(caller: str, log: Trajectory, gamma: float, confidence: float) -> tuple[float, float]:
+    if not isinstance(log, Trajectory) or not len(log):
+        raise ValueError(f"{caller} needs a Trajectory with at least one row")
+    return validation.number("gamma", gamma, 0, 1), validation.positive(
+        "confidence", confidence, high=0.999
+    )
 
 
-def _per_state(sample: WeightedLog, fit: fits.Fit, features: Features) -> np.ndarray | None:
+def interval(
+    sample: NumberedLog,
+    fitted: list[Fit],
+    extent: ranges.Range,
+    confidence: float,
+    random: np.random.Generator,
+) -> Interval:
+    """For one policy's value, or for the first of two less the second."""
+    fit, *others = fitted
+    estimate, worst, best, (least, most) = fit.estimate, fit.worst, fit.best, extent.values
+    if is_open := edge_of(fitted, extent) is not None:
+        # Of the rewards that the log has not found, at most the sign is assumed.
+        rewards = sample.log.reward
+        least, most = 0.0 if rewards.min() >= 0 < rewards.max() else -np.inf, np.inf
+    for other in others:
+        estimate -= other.estimate
+        worst, best = worst.minus(other.best), best.minus(other.worst)
+        least, most = least - most, most - least
+    blocks = bootstrap.block_starts(sample.stream_start)
+    if len(blocks) < bootstrap.TOO_FEW_BLOCKS:
+        return Interval(estimate, -np.inf, np.inf)
+    low, high = bootstrap.limits(worst, best, blocks, confidence, random)
+    if is_open:
+        low, high = low if np.isfinite(least) else -np.inf, np.inf
+    if all(each.theta is None or each.unsupported > MAX_UNSUPPORTED for each in fitted):
+        low, high = max(low, least), min(high, most)  # a TD fixed point may lie anywhere
+    return Interval(estimate, float(min(low, estimate)), float(max(high, estimate)))
+
+
+def edge_of(fitted: list[Fit], extent: ranges.Range) -> str | None:
+    return None if extent.is_known else next((fit.edge for fit in fitted if fit.edge), None)
+
+
+def edge_note(edge: str | None) -> list[str]:
+    if edge is None:
+        return []
+    return [
+        f"the log barely reaches state {edge}, where the policy goes, so there may be rewards that "
+        "it has not found: log more, or give the reward range"
+    ]
+
+
+def _per_state(
+    sample: NumberedLog, values: np.ndarray, theta: np.ndarray | None, features: Features
+) -> np.ndarray | None:
     places = sample.places
     if sample.states is not None:
         numbers, size = sample.states.indices(places).ravel(), sample.states.size
@@ -126,8 +205,11 @@ def _per_state(sample: WeightedLog, fit: fits.Fit, features: Features) -> np.nda
     else:
         return None
     validation.fits_in_memory("a value per state", 8 * size)
-    is_matrix = fit.theta is not None and not callable(features)
-    table = as_matrix(features, size) @ fit.theta if is_matrix else np.full(size, np.nan)
-    table[numbers] = fit.values
-    table[numbers[np.setdiff1d(sample.there[sample.log.terminated], sample.here)]] = 0.0
+    is_matrix = theta is not None and not callable(features)
+    table = (
+        as_matrix(features, np.shape(features)[0]) @ theta if is_matrix else np.full(size, np.nan)
+    )
+    table[numbers] = values
+    is_end = np.bincount(sample.there, sample.log.terminated, len(places)) > 0
+    table[numbers[is_end & (sample.n_rows == 0)]] = 0.0
     return table

@@ -15,7 +15,7 @@ _EPISODES = {owner + ending for owner in _OWNERS for ending in ("", "id")}
 _TIMES = {"t", "step", "timestep", "timestamp", "date", "datetime", "period"}
 _CALENDAR = {"year", "quarter", "month", "week", "day", "hour"}  # which may wrap round
 _ASK_FOR_TIME = (
-    "name the column that orders them, as in time='date' (--time on the command line), or pass "
+    "name the column that orders them, as in time='date', or pass "
     "columns={'time': None} to keep the table's order"
 )
 _OFTEN = 5
@@ -49,8 +49,8 @@ def arrange(
         if not has_flags and (unknown & ~truncated).any() and not rows.stop_together():
             raise ValueError(
                 "no column says how the episodes end. Pass last_row='terminated' if each is over "
-                "after its last row, or last_row='truncated' if it goes on unseen (--last-row on "
-                "the command line), or name the column, as in columns={'terminated': 'churned'}"
+                "after its last row, or last_row='truncated' if it goes on unseen, or "
+                "name the column, as in columns={'terminated': 'churned'}"
             )
     if not has_flags:
         terminated = _enter_dead_ends(columns, ~is_final, ~unknown & ~is_final)
@@ -119,10 +119,8 @@ class _Rows:
         if not (name := self._column("time", _TIMES)):
             return
         time = times.read(self._table, name)[self._order]
-        if not has_episodes and (restarts := time == time.min())[0]:
-            steps_on = np.append(False, time[1:] > time[:-1])
-            if (restarts | steps_on).all() and (steps_on.any() or "terminated" in self.columns):
-                self._owners = np.cumsum(restarts) - 1  # it counts each episode's steps
+        if not has_episodes and self._counts_steps(name, time):
+            self._owners = np.cumsum(time == time[0]) - 1
         together = self._owners[1:] == self._owners[:-1]
         is_sorted = not (together & (time[1:] < time[:-1])).any()
         order = slice(None) if is_sorted else _by_owner_and_time(self._owners, time)
@@ -137,6 +135,14 @@ class _Rows:
             problem = f"another row has the same {self._table.title(name)}"
             advice = "sort the table, or name a finer time" if has_episodes else ASK_FOR_EPISODE
             self._refuse(tied, f"{problem}{' in this episode' * has_episodes}: {advice}")
+
+    def _counts_steps(self, name: str, time: np.ndarray) -> bool:
+        """Whether it runs 0, 1, 2, 0, 1, …, as in a table that lists one episode after another."""
+        if time[0] not in (0, 1) or not self._table.is_numeric(name):
+            return False
+        steps_on = np.append(False, time[1:] == time[:-1] + 1) & ~self._starts()
+        is_enough = steps_on.any() or "terminated" in self.columns
+        return bool(is_enough and (steps_on | (time == time[0])).all())
 
     def _starts(self) -> np.ndarray:
         first = after_endings(self.is_final | (self._owners != np.roll(self._owners, -1)))
@@ -179,7 +185,7 @@ class _Rows:
     def _check_not_interleaved(self) -> None:
         """With no next_obs, interleaved rows would silently lead into each other's states."""
         ends = np.roll(self.first, -1)
-        if ends.sum() == 1 and self._time is None:
+        if ends.sum() == 1 and self._time is None and not np.any(self.columns.get("terminated")):
             raise ValueError(
                 f"the table has no next_obs, and nothing shows where its episodes end: "
                 f"{ASK_FOR_EPISODE}, or pass columns={{'episode': None}} if it is one episode"
@@ -190,8 +196,8 @@ class _Rows:
             could_be_ids = (ids >= 0).all() and is_last[ends].all() and is_last.mean() < 0.75
             if could_be_ids and ends.sum() >= _OFTEN and (~ends & (ids != np.roll(ids, -1))).any():
                 raise ValueError(
-                    f"the rows seem to belong to several episodes at once: pass episode={title!r} "
-                    "(--episode on the command line), or columns={'episode': None} if they do not"
+                    f"the rows seem to belong to several episodes at once: pass episode={title!r}, "
+                    "or columns={'episode': None} if they do not"
                 )
 
     def _refuse(self, bad: np.ndarray, problem: str) -> None:

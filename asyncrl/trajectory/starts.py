@@ -4,10 +4,7 @@ import numpy as np
 
 from asyncrl.trajectory.labelling import distinct
 
-ASK_FOR_EPISODE = (
-    "name the column that says whose row it is, as in episode='customer' (--episode on the "
-    "command line)"
-)
+ASK_FOR_EPISODE = "name the column that says whose row it is, as in episode='customer'"
 _MOST_BREAKS = 0.4  # of the rows; any more, and the streams are not episodes
 _FEW_JUMPS = 10
 _ENOUGH_TO_CORRECT = 50
