@@ -160,3 +160,34 @@ def test_a_buffer_that_hides_time_limits_is_refused():
         Trajectory.from_replay_buffer(
             ReplayBuffer(4, space, space, handle_timeout_termination=False)
         )
+
+
+def test_an_agent_goes_by_label_whatever_the_order_of_the_log_or_the_model(cli):
+    rows = [
+        ("b", "stay", "b", 1, 0),
+        ("b", "move", "a", 1, 0),
+        ("a", "stay", "a", 1, 1),
+        ("a", "move", "b", 1, 0),
+    ]
+    model, other = (FiniteMDP.from_transitions(each, 0.5, "b") for each in (rows, rows[::-1]))
+    agent = asyncrl.QLearning(model, seed=0).learn(5000)
+    recorded = asyncrl.record(model, None, 500, 0)
+    recorded.save("recorded.csv")
+    names = [np.array(model.state_labels)[x] for x in (recorded.obs, recorded.next_obs)]
+    moves = np.array(model.action_labels)[recorded.action]
+    typed = Trajectory(
+        names[0], moves, recorded.reward, names[1], recorded.terminated, behavior_prob=0.5
+    )
+    for log in (recorded, Trajectory.load("recorded.csv"), typed):
+        for policy, env in (
+            (agent, None),
+            (agent, other),
+            (agent.policy, None),
+            (exact.solve(other).pi, other),
+        ):
+            assert asyncrl.evaluate(log, policy, 0.5, env=env).values == pytest.approx(
+                {"a": 2, "b": 1}
+            )
+    assert asyncrl.evaluate(
+        Trajectory.load("recorded.csv"), exact.solve(model).pi, 0.5
+    ).estimate == pytest.approx(1)

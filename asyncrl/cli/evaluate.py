@@ -12,7 +12,7 @@ from asyncrl.cli import recipes
 from asyncrl.cli.log_options import in_options, load, log_options
 from asyncrl.evaluation.weights import LOGGED
 from asyncrl.files import archive, is_table
-from asyncrl.loops.world import World
+from asyncrl.problem import Problem
 from asyncrl.trajectory import Trajectory
 
 
@@ -38,7 +38,7 @@ def evaluate(
     if gamma is None and env is None:
         raise click.UsageError("missing option --gamma")
     problem = env and recipes.make_env(env, recipes.key_values(env_args), gamma)
-    gamma = World(problem).gamma if gamma is None else gamma
+    gamma = Problem.of(problem).gamma if gamma is None else gamma
     trajectory = load(log, *(words[name] for name in ("episode", "time", "columns", "last_row")))
     can_only_count = trajectory.behavior_prob is None and trajectory.obs.dtype.kind == "i"
     is_counted = words["behavior"] == "estimate" or (can_only_count and not words["behavior"])

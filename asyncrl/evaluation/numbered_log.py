@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from asyncrl import features as feature_maps
 from asyncrl import spaces, validation
 from asyncrl.aliases import Element, Environment, Features, Matrix, Policy
 from asyncrl.files import labels
-from asyncrl.integrations import sb3
-from asyncrl.loops.world import World
+from asyncrl.integrations import sb3_policy
+from asyncrl.problem import Problem
 from asyncrl.spaces import Numbering
+from asyncrl.training.tables import renumbered
 from asyncrl.trajectory import Trajectory, labelling
 from asyncrl.trajectory.labelling import Unnumbered
 from asyncrl.trajectory.sources import flatten
@@ -36,8 +38,10 @@ class NumberedLog:
         env: Environment = None,
         policies: Sequence[Policy] = (),
     ) -> None:
-        self.states, self.actions, known = _numberings(env, policies)
-        self.log = log if known is None else log.renumbered(*known)
+        problem = _problem_of(env, policies)
+        self.states: Numbering | None = problem.states if problem else None
+        self.actions: Numbering | None = problem.actions if problem else None
+        self.log = renumbered(log, problem) if problem else log
         self.by_label = _holds_labels(log.state_labels, log.obs, self.log.obs)
         self.acts_by_label = _holds_labels(log.action_labels, log.action, self.log.action)
         self.is_discrete = self.log.obs.dtype.kind == "i"
@@ -143,19 +147,19 @@ class NumberedLog:
 
 
 def has_spaces(policy: Policy) -> bool:
-    return hasattr(policy, "action_probabilities") or sb3.is_policy(policy)
+    return hasattr(policy, "action_probabilities") or sb3_policy.is_policy(policy)
 
 
-def _numberings(env: Environment, policies: Sequence[Policy]) -> tuple[Any, Any, Any]:
-    """Of states and of actions, and the labels of both: from `env`, or else from an agent."""
-    owner = next(filter(has_spaces, policies), None) if env is None else World(env)
-    if owner is None:
-        return None, None, None
-    space = owner.observation_space
-    states = Numbering(space, "obs") if spaces.is_finite(space) else None
-    mdp = getattr(owner, "mdp", None)
-    known = (mdp.state_labels, mdp.action_labels) if mdp else None
-    return states, Numbering(owner.action_space, "action"), known
+def _problem_of(env: Environment, policies: Sequence[Policy]) -> Problem | None:
+    """What numbers the states and actions: `env`, or else an agent among the policies."""
+    if env is not None:
+        return Problem.of(env)
+    if (agent := next(filter(has_spaces, policies), None)) is None:
+        return None
+    if sb3_policy.is_policy(agent):
+        own = {"observation_space": agent.observation_space, "action_space": agent.action_space}
+        return Problem.of(SimpleNamespace(**own))
+    return agent.problem
 
 
 def _holds_labels(own: Sequence[Hashable] | None, before: np.ndarray, after: np.ndarray) -> bool:

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl import policies, validation
-from asyncrl.agents import given_policy
+from asyncrl import given_policy, policies, validation
 from asyncrl.aliases import Policy
 from asyncrl.evaluation.numbered_log import NumberedLog, has_spaces
 from asyncrl.files import labels
@@ -100,12 +99,20 @@ def _choices(sample: NumberedLog, name: str, policy: Policy, exploring: bool) ->
         rows = policies.tabulate(name, lambda answer: answer, answers, actions)
     elif isinstance(policy, Mapping):
         return _by_label(sample, name, policy)
+    elif _has_other_labels(sample, policy):
+        return _by_label(sample, name, _agent_by_label(policy, exploring))
     else:
         for known in (log.state_labels, log.action_labels):
             _require_numbered(name, known, "an array, or an agent without labels,")
         rows, actions = _rows(sample, name, policy, exploring)
     table = np.zeros((len(acted), rows.shape[1]))
     table[acted] = rows
+    if log.action_mask is not None and given_policy.heeds_masks(policy):
+        legal = np.ones(table.shape, bool)
+        legal[sample.here] = validation.shaped(
+            "action_mask", log.action_mask, (len(log), rows.shape[1])
+        )
+        table[acted] = policies.restricted(rows, legal[acted])
     taken = validation.indices("action", actions.indices(log.action).reshape(-1), rows.shape[1])
     named = log.action_labels or ()
     return Choices(table, taken, [*named, *range(len(named), rows.shape[1])])
@@ -126,6 +133,23 @@ def _rows(
     ignored = np.bincount(needed, minlength=len(legal)) == 0
     table = given_policy.as_table(name, policy, states, actions, legal, ignored, exploring)
     return table[needed], actions
+
+
+def _has_other_labels(sample: NumberedLog, policy: Policy) -> bool:
+    """Whether it is an agent of the same model, with the labels in another order."""
+    problem = getattr(policy, "problem", None)
+    if problem is None or problem.states is None or sample.states is None or sample.actions is None:
+        return False
+    pairs = (problem.states, sample.states), (problem.actions, sample.actions)
+    return any(one.labels and other.labels and one.labels != other.labels for one, other in pairs)
+
+
+def _agent_by_label(agent: Policy, exploring: bool) -> dict[Hashable, dict[Hashable, float]]:
+    states, actions = agent.problem.states, agent.problem.actions
+    rows = agent.action_probabilities(np.arange(states.size), exploring)
+    names = actions.names(range(actions.size))
+    entries = (dict(zip(names, row, strict=True)) for row in rows.tolist())
+    return dict(zip(states.names(range(states.size)), entries, strict=True))
 
 
 def _by_label(sample: NumberedLog, name: str, policy: Mapping[Hashable, Any]) -> Choices:
