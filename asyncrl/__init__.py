@@ -19,7 +19,7 @@ from asyncrl.agents import (
 )
 from asyncrl.assumptions import AssumptionWarning
 from asyncrl.diagnostics import check
-from asyncrl.evaluation import CoverageWarning, evaluate, record
+from asyncrl.evaluation import CoverageWarning, evaluate, improve, record
 from asyncrl.experiments import SweepResult, plots, sweep
 from asyncrl.logging import read_log
 from asyncrl.mdp import FiniteMDP
@@ -54,6 +54,7 @@ __all__ = [
     "evaluate",
     "exact",
     "features",
+    "improve",
     "load",
     "plots",
     "read_log",

@@ -8,7 +8,22 @@ import numpy as np
 from matplotlib import pyplot
 
 import asyncrl
-from asyncrl import GTD2, TD, TDC, TDRC, ActorCritic, EmphaticTD, QLearning, envs, plots, sweep
+from asyncrl import (
+    GTD2,
+    TD,
+    TDC,
+    TDRC,
+    ActorCritic,
+    DoubleQLearning,
+    EmphaticTD,
+    FiniteMDP,
+    QLearning,
+    Sarsa,
+    envs,
+    exact,
+    plots,
+    sweep,
+)
 
 # For each feature set and learner: the reference mean RMSPBE, and k in the step size 2⁻ᵏ.
 RANDOM_WALK = {
@@ -68,16 +83,67 @@ def collision():
     return figure
 
 
+def episodes(learner, mdp, n_episodes, seed, step):
+    """Each episode's first action and return, with epsilon = 0.1 and a constant step."""
+    env, agent = envs.FiniteMDPEnv(mdp), learner(mdp, epsilon=0.1, critic_step=step, seed=seed)
+    env.reset(seed=seed)
+    for _ in range(n_episodes):
+        (obs, _), actions, total, terminated = env.reset(), [], 0.0, False
+        while not terminated:
+            actions.append(agent.predict(obs)[0])
+            next_obs, reward, terminated, _, _ = env.step(actions[-1])
+            agent.update(obs, actions[-1], reward, next_obs, terminated)
+            obs, total = next_obs, total + reward
+        yield actions[0], total
+
+
+def cliff_walking():
+    """Sutton and Barto (2018), example 6.6."""
+    mdp, (figure, ax) = FiniteMDP.from_env("CliffWalking-v1", gamma=1), panels(1, 1)
+    edge = exact.evaluate(mdp, 0.9 * exact.solve(mdp).pi + 0.1 * mdp.uniform_policy) @ mdp.initial
+    print(
+        f"\nCliff walking, mean return of episodes 301 to 500; along the edge, exactly {edge:.1f}"
+    )
+    for learner in (Sarsa, QLearning):
+        runs = np.array([list(episodes(learner, mdp, 500, seed, 0.5)) for seed in range(50)])
+        returns = runs[..., 1].mean(axis=0)
+        print(f"{learner.__name__} {returns[300:].mean():.1f}")
+        smooth = np.convolve(returns, np.ones(10) / 10, "valid")
+        ax.plot(np.arange(10, 501), smooth, label=learner.__name__)
+    ax.set(title="Cliff walking", xlabel="episodes", ylabel="return, over 10 episodes")
+    ax.set_ylim(-100, 0)
+    ax.legend(frameon=False)
+    return figure
+
+
+def maximisation_bias():
+    """Sutton and Barto (2018), figure 6.5. Going left leads to ten bets that each lose 0.1."""
+    P, R, noise = np.zeros((3, 10, 3)), np.zeros((3, 10)), [0, 1, 0]
+    P[:, :, 2], P[0, 0], R[1] = 1, (0, 1, 0), -0.1
+    mdp = FiniteMDP(P, R, 1, 0, [2], np.arange(10) < np.array([[2], [10], [10]]), noise)
+    figure, ax = panels(1, 1)
+    print("\nMaximisation bias, share of left actions at its peak and in episodes 291 to 300")
+    for learner in (QLearning, DoubleQLearning):
+        runs = np.array([list(episodes(learner, mdp, 300, seed, 0.1)) for seed in range(500)])
+        left = 100 * (runs[..., 0] == 0).mean(axis=0)
+        print(f"{learner.__name__} {left.max():.0f}% and {left[-10:].mean():.1f}%")
+        ax.plot(np.arange(1, 301), left, label=learner.__name__)
+    ax.axhline(5, color="grey", linestyle="--", label="optimal")
+    ax.set(title="Maximisation bias", xlabel="episodes", ylabel="% left actions", ylim=(0, 100))
+    ax.legend(frameon=False)
+    return figure
+
+
 def control():
-    figure, axes = panels(2, 3)
+    figure, axes = panels(2, 4)
     names = [name for name, entry in envs.LIBRARY.items() if entry.task == "control"]
     points = np.geomspace(100, 10**7, 21).round().astype(int)
-    print("\nControl with default settings: mean policy loss after 10^5 and 10^7 steps")
+    print("\nControl with default settings: mean relative regret after 10^5 and 10^7 steps")
     for name, ax in zip(names, axes.flat, strict=True):
         result = sweep(
             [ActorCritic, QLearning], name, seeds=10, total_timesteps=10**7, points=points
         )
-        actor, greedy = result.curves["policy_loss"].mean(axis=1)[:, [12, -1]].round(4)
+        actor, greedy = result.curves["relative_regret"].mean(axis=1)[:, [12, -1]].round(4)
         print(f"{name:<22} ActorCritic {actor}  QLearning {greedy}")
         plots.learning_curves(result, ax=ax).set(title=name, xscale="log", yscale="linear")
     return figure
@@ -86,5 +152,5 @@ def control():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", asyncrl.AssumptionWarning)
     Path("figures").mkdir(exist_ok=True)
-    for study in (baird, random_walk, collision, control):
+    for study in (baird, random_walk, collision, cliff_walking, maximisation_bias, control):
         study().savefig(f"figures/{study.__name__}.png")

@@ -100,7 +100,7 @@ def test_weights_are_never_guessed():
         (lambda: ActorCritic(MDP, epsilon=2), "epsilon"),
         (lambda: ActorCritic(MDP, Q0=np.zeros((3, 5))), "Q0 must have shape"),
         (lambda: ActorCritic(MDP, pi0=np.full((5, 3), 1 / 3)), "illegal"),
-        (lambda: ActorCritic(spaces(10**9, 9)), "GiB"),
+        (lambda: ActorCritic(spaces(10**7, 900)), "GiB"),
         (lambda: ActorCritic(spaces(2, 2)).learn(1), "no environment"),
         (lambda: ActorCritic(MDP).learn(-1), "total_timesteps"),
         (lambda: ActorCritic(MDP).predict(0, action_masks=[0, 0, 0]), "no legal action"),

@@ -71,7 +71,7 @@ def test_a_sweep_from_a_file_equals_one_from_flags_and_plots(cli):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (f"train sarsa {LAKE}", "must be one of"),
+        (f"train salsa {LAKE}", "must be one of"),
         ("train actor-critic", "--env"),
         ("train actor-critic --env Nowhere-v0", "Nowhere"),
         ("train actor-critic --env missing.csv", "missing.csv"),

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from asyncrl.integrations.sb3_policy import is_policy  # noqa: F401
 from asyncrl.wrappers import class_name, inherits
 
 _NEVER = 2**62

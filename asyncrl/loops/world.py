@@ -1,3 +1,0 @@
-from asyncrl.problem import Problem
-
-World = Problem.of  # until evaluation/ imports Problem
