@@ -62,6 +62,20 @@ def test_the_default_method_keeps_its_bound_on_every_shape(seed, shape, n, gamma
     )
 
 
+@given(seeds)
+def test_a_few_very_long_rows_among_short_ones(seed):
+    random, n = np.random.default_rng(seed), 60
+    P = np.eye(n)[random.integers(n, size=(n, 3))]
+    is_long = random.random((n, 3)) < 0.03
+    P[is_long] = random.dirichlet(np.ones(n), is_long.sum())
+    mdp = FiniteMDP(P, random.random((n, 3)) + 0.3 * is_long, 0.8)
+    V = np.zeros(n)
+    for _ in range(150):
+        V = (mdp.R + 0.8 * P @ V).max(axis=1)
+    np.testing.assert_allclose(exact.solve(mdp).V, V, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(exact.solve_finite_horizon(mdp, 150).V[0], V, rtol=1e-12)
+
+
 @settings(max_examples=25)
 @given(seeds, shapes, st.booleans())
 def test_a_large_stationary_distribution_balances_its_flows(seed, shape, episodic):

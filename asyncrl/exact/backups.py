@@ -9,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.aliases import Matrix
-from asyncrl.exact.blocks import NO_ROW, Blocks, back_up, fetch, pack, whole_blocks, zeros
+from asyncrl.exact.blocks import (
+    NO_ROW,
+    Blocks,
+    back_up,
+    back_up_long_rows,
+    fetch,
+    pack,
+    whole_blocks,
+    zeros,
+)
 from asyncrl.exact.rows import EPSILON, Rows, dot
 from asyncrl.jit import Kernel, inline
 from asyncrl.jit.lanes import WIDEST, highest, if_at_least, larger, load, store
@@ -26,13 +35,11 @@ class Tables(NamedTuple):
     + drift` bounds Q from above, and only an action whose bound is high enough is backed up.
     """
 
-    rows: Rows
-    rewards: np.ndarray  # −inf for illegal pairs
     n_actions: int
     gamma: float
     episodic: bool
     picks: np.ndarray  # each state's pair; NO_ROW if it is terminal or padding
-    policy: Blocks
+    policy: Blocks  # with the whole model, whose illegal pairs have the reward −inf
     ceilings: np.ndarray  # −inf for the picks
     drift: np.ndarray  # one number
     last: np.ndarray  # V at the last backup
@@ -53,13 +60,11 @@ class Backups:
         self.mdp, self.episodic, self.offset = mdp, bool(mdp.can_end.any()), 0.0
         self._firsts = np.arange(0, rewards.size, mdp.n_actions)
         self.tables = Tables(
-            rows=rows,
-            rewards=rewards.ravel(),
             n_actions=mdp.n_actions,
             gamma=mdp.gamma,
             episodic=self.episodic,
             picks=np.full(size, NO_ROW),
-            policy=Blocks.empty(size, _room(rows.offsets, mdp.n_actions)),
+            policy=Blocks.empty(rows, rewards.ravel(), size),
             ceilings=rewards.flatten(),
             drift=np.zeros(1),
             last=np.zeros(size),
@@ -89,17 +94,19 @@ class Backups:
 
     def improve_first(self) -> tuple[float, float, int]:
         """`improve` from V = 0, where Q is the reward."""
-        self.V[:] = self.tables.rewards[self._firsts + self.actions]
+        self.V[:] = self.tables.policy.rewards[self._firsts + self.actions]
         live = self.V[~self.mdp.terminal]
         return live.min(), live.max(), len(live)
 
     def improve(self, margin: float) -> tuple[float, float, int]:
         """V ← max Q. Returns the least and the greatest change, and the number of new actions,
         each of which must win by `margin`."""
-        self._values, self._spare = self._spare, self._values
-        *done, n_tried = self._improve(self.tables, self.offset, self._spare, self._values, margin)
+        old, new = self._values, self._spare
+        self._follow(self.tables, 0.0, old, new, 1, 0.0)
+        low, high, n_new, n_tried = self._improve(self.tables, self.offset, old, new, margin)
+        self._values, self._spare = new, old
         self.n_sweeps += self._scanning + 4 * n_tried / self.mdp.n_states
-        return done[0], done[1], done[2]
+        return low, high, n_new
 
     def follow(self, n_sweeps: int, enough: float) -> tuple[float, float]:
         """V ← r + γ·P·V under `actions`, until the changes spread by at most `enough`.
@@ -129,21 +136,10 @@ class Backups:
         self.tables.ceilings[pairs] = -np.inf
 
 
-@Kernel
-def _room(offsets: np.ndarray, n_actions: int) -> int:
-    """The most entries that a policy's blocks can need."""
-    room, n_pairs = np.int64(0), len(offsets) - 1
-    for first in range(0, n_pairs, WIDEST * n_actions):
-        width = np.uint32(0)
-        for pair in range(np.uint64(first), np.uint64(min(first + WIDEST * n_actions, n_pairs))):
-            width = max(width, np.uint32(offsets[pair + np.uint64(1)] - offsets[pair]))
-        room += WIDEST * np.int64(width)
-    return int(room)
-
-
 @inline
-def _sweep(tables: Tables, offset: float, V: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+def sweep(tables: Tables, offset: float, V: np.ndarray, out: np.ndarray) -> tuple[float, float]:
     """Back up the policy, and return the least and the greatest change of a non-terminal state."""
+    back_up_long_rows(tables.policy, tables.gamma, V)
     fall = rise = nothing = zeros() - np.inf
     for first in range(0, len(V), WIDEST):
         old, new = load(V, first), back_up(tables.policy, first // WIDEST, tables.gamma, V) - offset
@@ -159,10 +155,10 @@ def _sweep(tables: Tables, offset: float, V: np.ndarray, out: np.ndarray) -> tup
 def _follow(
     tables: Tables, offset: float, V: np.ndarray, out: np.ndarray, n_sweeps: int, enough: float
 ) -> tuple[int, float, float]:
-    pack(tables.rows, tables.rewards, tables.picks, tables.policy)
+    pack(tables.policy, tables.picks)
     taken, spread, before, earlier = 0, np.inf, np.inf, np.inf
     while taken < n_sweeps and spread > enough:
-        low, high = _sweep(tables, offset, V, out)
+        low, high = sweep(tables, offset, V, out)
         earlier, before = before, spread
         spread = max(-low, high) if tables.episodic else (high - low) / 2
         V, out, taken = out, V, taken + 1
@@ -184,15 +180,14 @@ def _improve(
 
 @inline
 def maximise(tables: Tables, V: np.ndarray, out: np.ndarray, margin: float) -> tuple[int, int]:
-    """out ← max Q. Returns the number of new picks, and of other pairs that were backed up.
+    """Raise `out` from the policy's backup to max Q.
 
-    With a negative `margin`, the first of equally good actions is picked.
+    Returns the number of new picks, and of other pairs that were backed up. With a negative
+    `margin`, the first of equally good actions is picked.
     """
-    pack(tables.rows, tables.rewards, tables.picks, tables.policy)
-    _sweep(tables, 0.0, V, out)
     rise, size = zeros() - (0.0 if tables.episodic else np.inf), zeros()
     for first in range(0, len(V), WIDEST):
-        now, is_live = load(V, first), load(tables.policy.rewards, first)
+        now, is_live = load(V, first), load(tables.policy.bases, first)
         change = now - load(tables.last, first)
         rise = larger(
             rise, change if tables.episodic else if_at_least(is_live, _FINITE, change, rise)
@@ -220,9 +215,9 @@ def maximise(tables: Tables, V: np.ndarray, out: np.ndarray, margin: float) -> t
 def _challenge(tables: Tables, n_listed: int, V: np.ndarray, out: np.ndarray, margin: float) -> int:
     pairs, states, drift, n_new = tables.listed[0], tables.listed[1], tables.drift[0], 0
     for k in range(n_listed):
-        fetch(tables.rows, pairs[np.uint64(min(k + 8, n_listed - 1))])
+        fetch(tables.policy.rows, pairs[np.uint64(min(k + 8, n_listed - 1))])
         pair, state = np.uint64(pairs[k]), np.uint64(states[k])
-        value = tables.rewards[pair] + tables.gamma * dot(tables.rows, pair, V)
+        value = tables.policy.rewards[pair] + tables.gamma * dot(tables.policy.rows, pair, V)
         tables.ceilings[pair] = value - drift
         if value < out[state]:
             continue

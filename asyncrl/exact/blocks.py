@@ -1,7 +1,8 @@
 """Chosen rows of a model, interleaved eight at a time so that SIMD backs them up together.
 
 A loop over one short row spends more on starting and stopping than on arithmetic. Here one loop
-serves a block of rows, which are padded with zeros to the longest of them.
+serves a block of rows, which are padded with zeros to the longest of them. A row far longer than
+usual would pad its block too much, so it is left out and backed up alone.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from asyncrl.exact.rows import Rows
+from asyncrl.exact.rows import Rows, dot
 from asyncrl.jit import inline
 from asyncrl.jit.lanes import WIDEST, Lanes, add_product, load, prefetch
 
@@ -20,18 +21,35 @@ _LOOKAHEAD = 16  # rows
 
 
 class Blocks(NamedTuple):
+    rows: Rows  # the whole model
+    rewards: np.ndarray
+    widest: int  # the most entries that a block takes of a row
+    picks: np.ndarray  # the rows that are packed
     offsets: np.ndarray  # of each block
     targets: np.ndarray
     weights: np.ndarray
-    rewards: np.ndarray  # of each row; −inf where there is none
-    picks: np.ndarray  # the rows that are packed
+    bases: np.ndarray  # each pick's reward, or all its backup if it is left out; −inf for NO_ROW
+    is_left_out: np.ndarray
+    left_out: np.ndarray  # their places, up to the first NO_ROW
 
     @classmethod
-    def empty(cls, n_rows: int, room: int) -> "Blocks":
-        """`n_rows` fill whole blocks, which hold at most `room` entries in all."""
-        offsets = np.zeros(n_rows // WIDEST + 1, np.int64)
-        rewards, picks = np.full(n_rows, -np.inf), np.full(n_rows, NO_ROW)
-        return cls(offsets, np.empty(room, np.uint32), np.empty(room), rewards, picks)
+    def empty(cls, rows: Rows, rewards: np.ndarray, n_places: int) -> "Blocks":
+        """With room for any `n_places` rows, which fill whole blocks. Unused room is free."""
+        n_entries, n_rows = len(rows.weights), int(np.count_nonzero(np.isfinite(rewards)))
+        widest = 2 * n_entries // n_rows + 4
+        room = min(widest * n_places, WIDEST * n_entries)
+        return cls(
+            rows=rows,
+            rewards=rewards,
+            widest=widest,
+            picks=np.full(n_places, NO_ROW),
+            offsets=np.zeros(n_places // WIDEST + 1, np.int64),
+            targets=np.empty(room, np.uint32),
+            weights=np.empty(room),
+            bases=np.full(n_places, -np.inf),
+            is_left_out=np.zeros(n_places, bool),
+            left_out=np.full(n_places + 1, NO_ROW),
+        )
 
 
 def whole_blocks(n_rows: int) -> int:
@@ -39,9 +57,9 @@ def whole_blocks(n_rows: int) -> int:
 
 
 @inline
-def pack(rows: Rows, rewards: np.ndarray, picks: np.ndarray, blocks: Blocks) -> None:
+def pack(blocks: Blocks, picks: np.ndarray) -> None:
     """Make `blocks` hold the rows `picks`, copying only those that are not there yet."""
-    has_moved = False
+    has_moved = is_relisted = False
     for block in range(len(blocks.offsets) - 1):
         first, is_stale, width = block * WIDEST, has_moved, 0
         for place in range(np.uint64(first), np.uint64(first + WIDEST)):
@@ -49,18 +67,25 @@ def pack(rows: Rows, rewards: np.ndarray, picks: np.ndarray, blocks: Blocks) -> 
         if not is_stale:
             continue
         for lane in range(WIDEST):
-            width = max(width, _length(rows, picks[first + lane]))
-        begin = blocks.offsets[block]
-        moves_next = begin + width * WIDEST != blocks.offsets[block + 1]
-        blocks.offsets[block + 1] = begin + width * WIDEST
+            length = _length(blocks.rows, picks[first + lane])
+            is_long = length > blocks.widest
+            is_relisted |= is_long != blocks.is_left_out[first + lane]
+            blocks.is_left_out[first + lane], width = is_long, max(width, 0 if is_long else length)
+        end = blocks.offsets[block] + width * WIDEST
+        moves_next, blocks.offsets[block + 1] = end != blocks.offsets[block + 1], end
         for lane in range(WIDEST):
-            pick = picks[first + lane]
-            if has_moved or moves_next or pick != blocks.picks[first + lane]:
-                fetch(rows, picks[min(first + lane + _LOOKAHEAD, len(picks) - 1)])
-                _copy(rows, pick, blocks, begin + lane, width)
-                blocks.picks[first + lane] = pick
-                blocks.rewards[first + lane] = -np.inf if pick == NO_ROW else rewards[pick]
+            if has_moved or moves_next or picks[first + lane] != blocks.picks[first + lane]:
+                fetch(blocks.rows, picks[min(first + lane + _LOOKAHEAD, len(picks) - 1)])
+                _copy(
+                    blocks, picks[first + lane], first + lane, blocks.offsets[block] + lane, width
+                )
         has_moved = moves_next
+    if is_relisted:
+        n_listed = 0
+        for index in range(len(picks)):
+            blocks.left_out[n_listed] = index
+            n_listed += blocks.is_left_out[index]
+        blocks.left_out[n_listed] = NO_ROW
 
 
 @inline
@@ -69,12 +94,25 @@ def _length(rows: Rows, pick: int) -> int:
 
 
 @inline
-def _copy(rows: Rows, pick: int, blocks: Blocks, begin: int, width: int) -> None:
-    first, length = np.int64(rows.offsets[max(pick, 0)]), _length(rows, pick)
+def _copy(blocks: Blocks, pick: int, place: int, begin: int, width: int) -> None:
+    rows, blocks.picks[place] = blocks.rows, pick
+    blocks.bases[place] = -np.inf if pick == NO_ROW else blocks.rewards[pick]
+    first = np.int64(rows.offsets[max(pick, 0)])
+    length = 0 if blocks.is_left_out[place] else _length(rows, pick)
     for k in range(width):
         slot, source = np.uint64(begin + k * WIDEST), np.uint64(first + k)
         blocks.targets[slot] = rows.targets[source] if k < length else 0
         blocks.weights[slot] = rows.weights[source] if k < length else 0.0
+
+
+@inline
+def back_up_long_rows(blocks: Blocks, gamma: float, V: np.ndarray) -> None:
+    """Must come before `back_up` whenever V is new."""
+    for place in blocks.left_out:
+        if place == NO_ROW:
+            break
+        pick = blocks.picks[place]
+        blocks.bases[place] = blocks.rewards[pick] + gamma * dot(blocks.rows, pick, V)
 
 
 @inline
@@ -92,7 +130,7 @@ def back_up(blocks: Blocks, block: int, gamma: float, V: np.ndarray) -> Any:
     while k < blocks.offsets[np.uint64(block + 1)]:
         ahead = add_product(ahead, load(blocks.weights, k), _gather(V, blocks.targets, k))
         k += WIDEST
-    return load(blocks.rewards, block * WIDEST) + gamma * ahead
+    return load(blocks.bases, block * WIDEST) + gamma * ahead
 
 
 @intrinsic

@@ -28,15 +28,17 @@ def solve(mdp: FiniteMDP, goal: float, method: str, max_iterations: int) -> tupl
         low, high, n_new = backups.improve(0.0)
     else:
         low, high, n_new = backups.improve_first()
+    last_bound = np.inf
     for iteration in range(1, max_iterations + 1):
         middle = 0.0 if backups.episodic else (low + high) / 2
         spread, shift = max(high - middle, middle - low), backups.offset * horizon + reach * middle
         size = max(-backups.V.min(), backups.V.max()) + max(-low, high) + abs(backups.offset)
         bound, rounding = reach * spread, EPSILON * (2 * size * horizon + abs(shift))
-        if bound + rounding <= goal or bound <= rounding or iteration == max_iterations:
+        is_stuck = bound <= rounding and (rounding >= goal or bound >= last_bound)
+        if bound + rounding <= goal or is_stuck or iteration == max_iterations:
             break
         backups.offset += mdp.gamma * middle
-        target = max(goal - rounding, rounding) / reach / 2
+        target, last_bound = max(goal - rounding, rounding / 4) / reach / 2, bound
         progress = steps.Progress(spread, target, n_new / mdp.n_states, 4 * EPSILON * size)
         if method == "auto":
             automatic.advance(progress)

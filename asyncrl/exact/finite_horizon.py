@@ -10,8 +10,16 @@ from scipy import sparse
 
 from asyncrl import validation
 from asyncrl.exact import chains
-from asyncrl.exact.backups import Backups, Tables, maximise
-from asyncrl.exact.blocks import NO_ROW, Blocks, back_up, pack, whole_blocks, zeros
+from asyncrl.exact.backups import Backups, Tables, maximise, sweep
+from asyncrl.exact.blocks import (
+    NO_ROW,
+    Blocks,
+    back_up,
+    back_up_long_rows,
+    pack,
+    whole_blocks,
+    zeros,
+)
 from asyncrl.exact.rows import WORK_PER_CALL
 from asyncrl.exact.solution import labelled_frame, labelled_policy
 from asyncrl.files import labels
@@ -87,7 +95,11 @@ def _final_values(mdp: FiniteMDP, given: ArrayLike | Mapping[Hashable, float] | 
 
 def _induct(mdp: FiniteMDP, tables: Tables, V: np.ndarray, actions: np.ndarray) -> None:
     """Skip hopeless actions while that pays, and otherwise back up all of them in blocks."""
-    n_entries, n_pairs, left = len(tables.rows.weights), len(tables.rewards), len(actions)
+    n_entries, n_pairs, left = (
+        len(tables.policy.rows.weights),
+        len(tables.policy.rewards),
+        len(actions),
+    )
     batch, share = 1 + WORK_PER_CALL // (n_entries + n_pairs), 0.0
     trial = int(np.clip(left // 10, *_TRIAL))
     # Testing a pair costs three entries of a block, and backing one up alone four times as much.
@@ -96,25 +108,26 @@ def _induct(mdp: FiniteMDP, tables: Tables, V: np.ndarray, actions: np.ndarray) 
         n_tried, left = _by_skipping(tables, V, actions, begin, left), begin
         share = n_tried / n_pairs if len(actions) - left >= trial else 0.0
     if left:
-        picks, blocks = _every_action(mdp)
+        picks = _every_action(mdp)
+        blocks = Blocks.empty(tables.policy.rows, tables.policy.rewards, len(picks))
         for end in range(left, 0, -batch):
             _by_blocks(tables, picks, blocks, V, actions, max(end - batch, 0), end, V[-1].copy())
 
 
-def _every_action(mdp: FiniteMDP) -> tuple[np.ndarray, Blocks]:
-    """The pairs in blocks of eight states under one action, and room for their rows."""
+def _every_action(mdp: FiniteMDP) -> np.ndarray:
+    """The pairs, in blocks of eight states under one action."""
     table = np.full((whole_blocks(mdp.n_states), mdp.n_actions), NO_ROW)
     legal = mdp.action_mask & ~mdp.terminal[:, None]
     table[: mdp.n_states] = np.where(legal, np.arange(legal.size).reshape(legal.shape), NO_ROW)
-    picks = table.reshape(-1, WIDEST, mdp.n_actions).transpose(0, 2, 1).ravel()
-    widths = np.append(mdp.transitions.counts, 0)[picks].reshape(-1, WIDEST).max(axis=1)
-    return picks, Blocks.empty(len(picks), WIDEST * int(widths.sum()))
+    return table.reshape(-1, WIDEST, mdp.n_actions).transpose(0, 2, 1).ravel()
 
 
 @Kernel
 def _by_skipping(tables: Tables, V: np.ndarray, actions: np.ndarray, begin: int, end: int) -> int:
     n_tried = 0
     for t in range(end - 1, begin - 1, -1):
+        pack(tables.policy, tables.picks)
+        sweep(tables, 0.0, V[t + 1], V[t])
         n_tried = maximise(tables, V[t + 1], V[t], -1.0)[1]
         for state in range(actions.shape[1]):
             actions[t, state] = max(tables.picks[state] - state * tables.n_actions, 0)
@@ -133,9 +146,10 @@ def _by_blocks(
     choices: np.ndarray,
 ) -> None:
     """`choices` is working space."""
-    pack(tables.rows, tables.rewards, picks, blocks)
+    pack(blocks, picks)
     for t in range(end - 1, begin - 1, -1):
         later, now, block = V[t + 1], V[t], 0
+        back_up_long_rows(blocks, tables.gamma, later)
         for first in range(0, len(now), WIDEST):
             best, choice, action = zeros() - np.inf, zeros(), zeros()
             for _ in range(tables.n_actions):

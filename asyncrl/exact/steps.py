@@ -16,7 +16,7 @@ from asyncrl.exact.linear import System
 from asyncrl.exact.relaxation import Relaxation
 
 _SWEEPS = 10  # of one policy, over which their rate is measured
-_TRIAL_SWEEPS = 250  # in all, before that rate is trusted
+_TRIAL_SWEEPS = 400  # in all, before that rate is trusted
 _SOLVING_SWEEPS = 600  # cost about as much as the linear solves that would replace them
 _SET_UP = 3_000_000  # entries swept in the time that Python takes to set those solves up
 _SAMPLE = 997  # states; a prime seldom falls in step with the rows of a grid
@@ -51,7 +51,9 @@ def evaluate(backups: Backups, enough: float = 0.0) -> None:
     """
     mdp, V = backups.mdp, backups.V
     pairs = np.arange(0, mdp.R.size, mdp.n_actions) + backups.actions
-    jumps = Jumps.of(backups.tables.rows, pairs, mdp.end_probability.ravel()[pairs], mdp.gamma)
+    jumps = Jumps.of(
+        backups.tables.policy.rows, pairs, mdp.end_probability.ravel()[pairs], mdp.gamma
+    )
     rewards = np.where(mdp.terminal, 0.0, mdp.R.ravel()[pairs] - backups.offset)
     residual = jumps.leaving * jumps.residual(rewards / jumps.leaving, V)
     if not backups.episodic:
@@ -73,9 +75,9 @@ class Automatic:
         self.backups, self.mdp, self.method = backups, backups.mdp, "modified_policy_iteration"
         policy_size = len(self.mdp.transitions.rewards) / self.mdp.n_actions
         self._affordable = _SOLVING_SWEEPS + _SET_UP / max(policy_size, 1)
-        self._next_review = self._affordable / 10
+        self._next_review = self._affordable / 4
         self._least_spread, self._turnover, self._slack = math.inf, math.inf, 0.1
-        self._awaits_news = False
+        self._awaits_news, self._n_slow = False, 0
 
     def advance(self, progress: Progress) -> None:
         if self.method == "policy_iteration":
@@ -108,7 +110,8 @@ class Automatic:
         slack = min(self._slack, 10 * progress.turnover + 1e-4)
         evaluate(self.backups, max(progress.target, slack * self._least_spread))
         # Once the policy is nearly right, far fewer actions change each time.
-        if progress.turnover > 0.6 * (0 if self._awaits_news else self._turnover):
+        self._n_slow += progress.turnover > 0.6 * self._turnover
+        if progress.turnover and (self._awaits_news or self._n_slow >= 2):
             self._relax(progress.noise)
         self._turnover = progress.turnover
 
