@@ -131,6 +131,3 @@ def compile_schedule(schedule: PowerLaw) -> StepSizes:
     tables["octave"] = schedule.initial * (2.0 ** np.arange(_OCTAVES)) ** power
     tables["segment"] = (1 + np.arange(_SEGMENTS) / _SEGMENTS) ** power
     return StepSizes(tables)
-
-
-tabulate = compile_schedule  # until sa/ imports the new name
