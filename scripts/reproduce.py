@@ -20,7 +20,6 @@ from asyncrl import (
     QLearning,
     Sarsa,
     envs,
-    exact,
     plots,
     sweep,
 )
@@ -100,10 +99,7 @@ def episodes(learner, mdp, n_episodes, seed, step):
 def cliff_walking():
     """Sutton and Barto (2018), example 6.6."""
     mdp, (figure, ax) = FiniteMDP.from_env("CliffWalking-v1", gamma=1), panels(1, 1)
-    edge = exact.evaluate(mdp, 0.9 * exact.solve(mdp).pi + 0.1 * mdp.uniform_policy) @ mdp.initial
-    print(
-        f"\nCliff walking, mean return of episodes 301 to 500; along the edge, exactly {edge:.1f}"
-    )
+    print("\nCliff walking, mean return of episodes 301 to 500")
     for learner in (Sarsa, QLearning):
         runs = np.array([list(episodes(learner, mdp, 500, seed, 0.5)) for seed in range(50)])
         returns = runs[..., 1].mean(axis=0)
