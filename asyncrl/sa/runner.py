@@ -14,7 +14,7 @@ from asyncrl.sa.path import Path, record_steps
 from asyncrl.sa.phases import SELECTIONS, Plan, Workspace
 from asyncrl.sa.repeats import Seeds
 from asyncrl.sa.scheme import Iterate, Markov
-from asyncrl.schedules import PowerLaw, as_schedule, tabulate
+from asyncrl.schedules import PowerLaw, as_schedule, compile_schedule
 
 _SAMPLED_STATES = 100_000
 _CHUNK_SECONDS = 0.1
@@ -193,7 +193,7 @@ def _workspace(
         records=records,
         visited=np.zeros(visit_shape),
         n_state_entries=int(np.size(iterate.markov.start)) if iterate.markov else 0,
-        schedule=tabulate(law) if is_compiled else law,
+        schedule=compile_schedule(law) if is_compiled else law,
         deviation=validation.number("noise", deviation, low=0),
     )
 
