@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from asyncrl.jit import Kernel, inline
+from asyncrl.jit import Kernel, compiled, inline
 
 RULE = """from typing import NamedTuple
 import numpy as np
@@ -75,3 +75,22 @@ def test_the_users_line_and_the_cause_come_first(
         assert cause in first
         assert source.strip() == path.read_text().splitlines()[line - 1].strip()
         assert caught.value.__suppress_context__ or caught.value.__context__ is None
+
+
+def test_methods_of_one_name_may_take_different_arguments():
+    @compiled
+    class One(NamedTuple):
+        size: float
+
+        def at(self, a):
+            return self.size * a
+
+    @compiled
+    class Two(NamedTuple):
+        size: float
+
+        def at(self, a, b=100.0):
+            return self.size * a + b
+
+    both = Kernel(lambda one, two: one.at(2.0) + two.at(3.0, 4.0) + two.at(1.0))
+    assert both(One(1.0), Two(10.0)) == 2 + 34 + 110

@@ -59,10 +59,12 @@ def _declare_method(struct: type, name: str) -> None:
 
     vars(find)["__signature__"] = inspect.signature(vars(struct)[name])
     overload(find, strict=False, jit_options=_INLINED)(find)
-    template = make_overload_method_template(numba.types.BaseNamedTuple, name, find, inline="never")
+    key = f"{name} {id(find)}"  # Numba lowers all methods of one key by the same overload
+    template = make_overload_method_template(numba.types.BaseNamedTuple, key, find, inline="never")
 
     def resolve(self: Any, owner: Any, attribute: str) -> Any:
-        return template._resolve(self, owner, attribute) if owner.instance_class is struct else None
+        is_ours = owner.instance_class is struct and attribute == name
+        return template._resolve(self, owner, key) if is_ours else None
 
     infer_getattr(type(template.__name__, (template,), {"_resolve": resolve}))
 
