@@ -174,3 +174,21 @@ def test_all_help_is_ascii(cli):
 
     lines = ["--help", "envs", *(f"{path} --help" for path in paths(command))]
     assert [line for line in lines if not cli(line)[1].isascii()] == []
+
+
+def test_train_writes_a_policy_that_the_other_commands_read(cli):
+    envs.forest().save("forest.csv")
+    train = "train q-learning --env forest.csv --epsilon 1,0.1 --until-converged --policy-output"
+    status, out, _ = cli(f"{train} policy.csv")
+    assert (status, "\nconverged" in out) == (0, True)
+    assert asyncrl.load("runs/QLearning_1/checkpoint.npz").num_timesteps < 10**7
+    assert pd.read_csv("policy.csv")["action"].tolist() == ["wait"] * 3
+    assert cli("train td --env forest.csv --target policy.csv --steps 10")[0] == 0
+    for line, cause in {
+        f"{train} ./forest.csv": "overwrite",
+        "train --resume runs/TD_1 --policy-output policy.csv": "overwrite",
+        f"{train} policy.png": "a table",
+        "train greedy-gq --env CartPole-v1 --features fourier:1 --policy-output x.csv": "Box",
+    }.items():
+        assert cause in cli(line)[2]
+    assert sorted(path.name for path in Path("runs").iterdir()) == ["QLearning_1", "TD_1"]

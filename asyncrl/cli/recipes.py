@@ -36,6 +36,13 @@ class Count(click.ParamType):
             self.fail(f"{value!r} is not a whole number, such as 1e7", parameter, context)
 
 
+def literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
+    except (ValueError, SyntaxError):
+        return text
+
+
 def options(*decorators: Any) -> Callable[[Any], Any]:
     def decorate(function: Any) -> Any:
         for decorator in reversed(decorators):
@@ -51,7 +58,12 @@ env_options = options(
     click.option("--gamma", type=float, help="By default the model's own, or else 0.99."),
 )
 learner_options = options(
-    click.option("--epsilon", type=float, help="The probability of a uniform action."),
+    click.option(
+        "--epsilon",
+        type=literal,
+        metavar="TEXT",
+        help=f"The chance of a uniform action. {_STEP_HELP}",
+    ),
     *(click.option(f"--{name}-step", help=_STEP_HELP) for name in _STEPS),
     click.option("--lam", type=float, help="The lambda of eligibility traces."),
     click.option("--features", help=f"{_FEATURE_HELP}."),
@@ -63,13 +75,6 @@ learner_options = options(
     ),
     click.option("--engine", type=click.Choice(["auto", "compiled", "python"])),
 )
-
-
-def literal(text: str) -> Any:
-    try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-    except (ValueError, SyntaxError):
-        return text
 
 
 def listed(value: Any) -> list[Any]:
@@ -136,9 +141,9 @@ def find_learner(name: str) -> type[Agent]:
 
 def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
     """One of a learner's arguments, from its text."""
-    if name.endswith("_step"):
+    if (name.endswith("_step") or name == "epsilon") and value is not None:
         return step(name, value)
-    if name in ("epsilon", "lam", "beta", "gamma") and isinstance(value, str):
+    if name in ("lam", "beta", "gamma") and isinstance(value, str):
         return literal(value)
     if name == "features" and isinstance(value, str):
         return feature_map(value, Problem.of(env).observation_space)

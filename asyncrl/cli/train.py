@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 import signal
 import sys
 import time
@@ -12,10 +13,11 @@ import click
 
 from asyncrl.agents import LEARNERS, Agent
 from asyncrl.cli import recipes
-from asyncrl.files import archive, replace_atomically
+from asyncrl.files import archive, is_table, replace_atomically
 
 CHECKPOINT, RECIPE = "checkpoint.npz", "train.json"
 _LATEST = "latest"
+_WHEN_TO_STOP = ("steps", "until_converged")
 _DEFAULT_STEPS = 10**7
 _SAVE_SECONDS = 1.0
 
@@ -32,8 +34,16 @@ _SAVE_SECONDS = 1.0
     "--resume", is_flag=False, flag_value=_LATEST, metavar="[RUN]",
     help="Go on with the run in this folder, or with the latest one of the same command.",
 )  # fmt: skip
+@click.option("--until-converged", is_flag=True, help="Stop before --steps, once it has converged.")
+@click.option(
+    "--policy-output", type=click.Path(path_type=Path), metavar="FILE",
+    help="Write each state's action and value to this table, such as policy.csv.",
+)  # fmt: skip
 @recipes.learner_options
-def train(steps: int | None, logdir: Path, resume: str | None, **words: Any) -> None:
+def train(
+    steps: int | None, logdir: Path, resume: str | None, until_converged: bool,
+    policy_output: Path | None, **words: Any,
+) -> None:  # fmt: skip
     """Train LEARNER, and say how far it is from the exact answer."""
     given = {key: value for key, value in words.items() if value not in (None, ())}
     if "learner" in given:
@@ -42,24 +52,43 @@ def train(steps: int | None, logdir: Path, resume: str | None, **words: Any) -> 
     folder = _find_run(resume, logdir, given) if resume else None
     recipe = _read_recipe(folder, given) if folder else {"seed": 0, **given}
     recipe["steps"] = recipe.get("steps", _DEFAULT_STEPS) if steps is None else steps
+    recipe["until_converged"] = until_converged or (steps is None and recipe.get("until_converged"))
     recipe["files"] = _checksums(recipe)
     agent = _make_agent(recipe, folder.parent if folder else logdir, folder)
+    if policy_output:
+        _check_policy_output(policy_output, agent, recipe)
     run = Path(agent.log_dir or "")
     checkpoint = agent.save(run / CHECKPOINT)
     with replace_atomically(run / RECIPE) as file:
         file.write(json.dumps(recipe, indent=2).encode())
-    stopped = _learn(agent, recipe["steps"], checkpoint)
+    stopped = _learn(agent, recipe, checkpoint)
     click.echo(agent.summary())
     click.echo(f"engine:     {agent.engine} ({agent.engine_reason})")
     click.echo(f"logs:       {run}  (tensorboard --logdir {run.parent})")
     click.echo(f"checkpoint: {checkpoint}")
     if stopped:
-        click.echo(f"asyncrl: interrupted; go on with: asyncrl train --resume {run}", err=True)
+        words_left = ["--policy-output", str(policy_output)] if policy_output else []
+        command = shlex.join(["asyncrl", "train", "--resume", str(run), *words_left])
+        click.echo(f"asyncrl: interrupted; go on with: {command}", err=True)
         sys.exit(128 + stopped)
+    if policy_output:
+        from asyncrl.files import tables
+
+        tables.write(policy_output, agent.to_dataframe())
+        click.echo(f"policy:     {policy_output}")
+
+
+def _check_policy_output(path: Path, agent: Agent, recipe: dict[str, Any]) -> None:
+    """Before any time goes into training."""
+    if not is_table(path):
+        raise click.UsageError(f"--policy-output writes a table, such as a .csv, and not {path}")
+    if not agent.frame.has_states:
+        raise click.UsageError("--policy-output needs states that can be listed, and not a Box")
+    recipes.refuse_overwrite(path, *recipe.values())
 
 
 def _make_agent(recipe: dict[str, Any], logdir: Path, folder: Path | None) -> Agent:
-    words = {key: value for key, value in recipe.items() if key not in ("steps", "files")}
+    words = {key: value for key, value in recipe.items() if key not in (*_WHEN_TO_STOP, "files")}
     if "learner" not in words:
         raise click.UsageError(f"name a learner: one of {', '.join(LEARNERS)}")
     name, gamma, seed = words.pop("learner"), words.pop("gamma", None), words.pop("seed")
@@ -71,7 +100,7 @@ def _make_agent(recipe: dict[str, Any], logdir: Path, folder: Path | None) -> Ag
     return type(fresh).load(folder / CHECKPOINT, env, tensorboard_log=logdir, **fresh.functions())
 
 
-def _learn(agent: Agent, total: int, checkpoint: Path) -> int:
+def _learn(agent: Agent, recipe: dict[str, Any], checkpoint: Path) -> int:
     """Train, saving now and then and at the end. Returns the signal that stopped it, or 0."""
     due, received = time.monotonic() + _SAVE_SECONDS, signal.SIGINT
 
@@ -88,7 +117,8 @@ def _learn(agent: Agent, total: int, checkpoint: Path) -> int:
 
     previous = signal.signal(signal.SIGTERM, interrupt)
     try:
-        agent.learn(max(0, total - agent.num_timesteps), save_if_due, sys.stderr.isatty())
+        left, until = max(0, recipe["steps"] - agent.num_timesteps), bool(recipe["until_converged"])
+        agent.learn(left, save_if_due, sys.stderr.isatty(), until_converged=until)
         return 0
     except KeyboardInterrupt:
         return received
@@ -141,7 +171,7 @@ def _conflicts(recipe: dict[str, Any], given: dict[str, Any]) -> list[str]:
 def _meaning(recipe: dict[str, Any]) -> dict[str, Any]:
     """What makes two runs the same, apart from their length."""
     options = recipes.key_values(recipe.get("env_args", ()))
-    return {"files": {}} | recipe | {"env_args": options, "steps": None}
+    return {"files": {}} | recipe | {"env_args": options} | dict.fromkeys(_WHEN_TO_STOP)
 
 
 def _checksums(recipe: dict[str, Any]) -> dict[str, str]:
