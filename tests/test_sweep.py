@@ -93,7 +93,7 @@ def test_the_random_walk_table(features, expected):
 
 def test_an_unknown_model_is_scored_by_its_return():
     result = sweep([ActorCritic, QLearning], "Blackjack-v1", {}, 2, 300, points=2)
-    assert list(result.curves) == ["episode_return"]
+    assert list(result.curves) == ["policy_return", "episode_return"]
     assert result.best()["mean"].is_monotonic_decreasing
 
 

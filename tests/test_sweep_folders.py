@@ -57,6 +57,8 @@ STUDIES = {
     "a wrapper": lambda k: {"env": lake(k + 1)},
     "a vector": lambda k: {"env": gym.vector.SyncVectorEnv([Coin, lambda: Coin(k)])},
     "a table": lambda k: {"env": gym.make("FrozenLake-v1", is_slippery=bool(k))},
+    "a metric": lambda k: {"env": Coin, "metrics": {"mine": lambda agent: k}},
+    "the test episodes": lambda k: {"env": Coin, "eval_episodes": k + 1},
     "a ufunc": lambda k: predicting(features=waves([np.sin, np.cos][k])),
     "a feature map": lambda k: on_a_car(2 + k),
     "an agent": lambda k: predicting(

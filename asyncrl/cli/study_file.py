@@ -20,6 +20,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "seeds": (float, list),
     "steps": (float,),
     "points": (float, list),
+    "eval_episodes": (float,),
     "output": (str,),
     "logdir": (str,),
     "grid": (dict, list),

@@ -23,12 +23,16 @@ from asyncrl.experiments import store
 @click.option("--steps", type=recipes.Count(), help="[default: 1e5]")
 @click.option("--points", type=recipes.Count(), help="Measurements per run.  [default: 20]")
 @click.option(
+    "--eval-episodes", type=recipes.Count(),
+    help="Test episodes for each measurement, if the model is unknown.  [default: 10]",
+)  # fmt: skip
+@click.option(
     "--output", "--out", "-o", help="A folder for the runs and results.csv; a rerun resumes."
 )
 @click.option("--logdir", help="For TensorBoard's hparams view.")
 @click.option("--jobs", default=-1, help="Cores to use; -1 is all.")
 @click.option("--scheduler", help="The address of a Dask scheduler.")
-@click.option("--metric", help="By default rmspbe or policy_loss.")
+@click.option("--metric", help="By default rmspbe, relative_regret or policy_return.")
 @click.option("--by", default="area", type=click.Choice(["area", "final"]))
 def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **flags: Any) -> None:
     """Run each learner, setting and seed, from a TOML FILE, from flags, or both; flags win."""
@@ -52,7 +56,8 @@ def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **
     table = _claim_table(study, file)
     result = experiments.sweep(
         learners, env, grids, study.get("seeds", 10), study.get("steps", 10**5),
-        points=study.get("points", 20), output=study.get("output"),
+        points=study.get("points", 20), eval_episodes=study.get("eval_episodes", 10),
+        output=study.get("output"),
         tensorboard_log=study.get("logdir"), n_jobs=jobs, client=scheduler, **fixed,
     )  # fmt: skip
     if table:

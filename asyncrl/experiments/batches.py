@@ -1,15 +1,19 @@
 """Carrying out one batch of a sweep's runs."""
 
 import contextlib
+import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl import blas
 from asyncrl.agents import Agent, DivergenceError
+from asyncrl.aliases import Arrays
 from asyncrl.assumptions import AssumptionWarning
-from asyncrl.experiments.plan import RETURN, Batch, Plan
+from asyncrl.experiments.plan import EPISODE_RETURN, POLICY_RETURN, RETURNS, Batch, Metric, Plan
+from asyncrl.experiments.returns import PolicyReturn
 
 _BLOW_UP = 1e6  # an error this many times the first counts as divergence, though still finite
 
@@ -22,45 +26,77 @@ def without_assumption_warnings() -> Iterator[None]:
         yield
 
 
+class Outcome(NamedTuple):
+    diverged: bool
+    curves: Arrays
+    parameters: Arrays
+
+
 def run_batch(plan: Plan, runs: np.ndarray, quiet: bool = True) -> Batch:
     """Threads share the warning filters, so they leave `quiet` to their caller."""
     problem, earlier, outcomes = plan.make_problem(), None, []
+    setting = int(runs[0]) // len(plan.seeds)
+    predicts = "target_policy" in plan.settings[setting].learner.argument_names()
+    policy_return = PolicyReturn(plan.make_problem, plan.eval_episodes, predicts)
     with blas.one_thread(), without_assumption_warnings() if quiet else contextlib.nullcontext():
-        for run in runs.tolist():
-            setting, position = divmod(run, len(plan.seeds))
-            agent = plan.make_agent(problem, setting, plan.seeds[position])
+        for seed in (plan.seeds[run % len(plan.seeds)] for run in runs.tolist()):
+            if earlier is not None and earlier.engine != "compiled":
+                problem = plan.make_problem()
+            agent = plan.make_agent(problem, setting, seed)
             if earlier is not None and _shares_answer(agent):
                 agent.objective.answer = earlier.objective.answer
-            outcomes.append(_measure(agent, plan.steps))
-            earlier, problem = agent, problem if agent.engine == "compiled" else plan.make_problem()
-    curves = {name: np.array([curve[name] for _, curve in outcomes]) for name in outcomes[0][1]}
-    return Batch(runs, np.array([diverged for diverged, _ in outcomes]), curves)
+            metrics = {EPISODE_RETURN: _episode_return} | plan.metrics
+            if plan.eval_episodes or problem.mdp is not None:
+                metrics = {POLICY_RETURN: functools.partial(policy_return, seed=seed)} | metrics
+            outcomes.append(_run(agent, plan, metrics))
+            earlier = agent
+    curves = {name: np.array([run.curves[name] for run in outcomes]) for name in outcomes[0].curves}
+    kept = [run.parameters for run in outcomes] if plan.keeps_parameters else []
+    return Batch(runs, np.array([run.diverged for run in outcomes]), curves, kept)
+
+
+def measure(agent: Agent, metrics: Mapping[str, Metric]) -> list[float]:
+    values = {name: metric(agent) for name, metric in metrics.items()}
+    for name, value in values.items():
+        if not isinstance(value, float) and (
+            np.ndim(value) or np.asarray(value).dtype.kind not in "biuf"
+        ):
+            raise TypeError(f"the metric {name!r} must return one number, not {value!r}")
+    return [float(value) for value in values.values()]
 
 
 def _shares_answer(agent: Agent) -> bool:
     """Whether the seeds of one setting have the same exact answer."""
     benchmark = agent.problem.benchmark
-    return agent.objective.has_errors and not (benchmark and callable(benchmark.features))
+    has_own_features = benchmark and callable(benchmark.features)
+    return agent.objective.has_errors and agent.engine == "compiled" and not has_own_features
 
 
-def _measure(agent: Agent, steps: np.ndarray) -> tuple[bool, dict[str, np.ndarray]]:
-    frame, objective, snapshots, returns = agent.frame, agent.objective, [], []
-    first, has_truth = frame.snapshot(), objective.has_errors
+def _episode_return(agent: Agent) -> float:
+    returns = agent.frame.run.recent_episodes()[0]
+    return returns.sum() / len(returns) if len(returns) else np.nan
+
+
+def _run(agent: Agent, plan: Plan, metrics: Mapping[str, Metric]) -> Outcome:
+    objective, rows, snapshots = agent.objective, [], [agent.frame.snapshot()]
     with contextlib.suppress(DivergenceError):
-        for step in steps.tolist():
+        for step in plan.steps.tolist():
             agent.learn(max(0, step - agent.num_timesteps))
-            episodes = () if has_truth else frame.run.recent_episodes()[0]
-            returns.append(np.mean(episodes) if len(episodes) else np.nan)
-            snapshots.append(frame.snapshot() if has_truth else first)
-    diverged, missing = len(snapshots) < len(steps), len(steps) - len(snapshots)
-    if not has_truth:
-        return diverged, {RETURN: np.array(returns + [-np.inf] * missing)}
-    with np.errstate(all="ignore"):
-        errors = objective.curves([first, *snapshots])
-    curves = {name: np.append(curve[1:], [np.inf] * missing) for name, curve in errors.items()}
-    size = errors[str(objective.size_of_error)]
-    if (blown := ~(size[1:] <= _BLOW_UP * max(size[0], 1))).any():
-        diverged = True
-        for curve in curves.values():
-            curve[blown.argmax() :] = np.inf
-    return diverged, curves
+            rows.append(measure(agent, metrics))
+            if objective.has_errors:
+                snapshots.append(agent.frame.snapshot())
+    curves = dict(zip(metrics, np.reshape(rows, (len(rows), len(metrics))).T, strict=True))
+    n_sound = len(rows)
+    if objective.has_errors:
+        with np.errstate(all="ignore"):
+            errors = objective.curves(snapshots)
+        size = errors[str(objective.size_of_error)]
+        blown = ~(size[1:] <= _BLOW_UP * max(size[0], 1))
+        n_sound = int(blown.argmax()) if blown.any() else n_sound
+        curves = {name: curve[1:] for name, curve in errors.items()} | curves
+    n_lost = len(plan.steps) - n_sound
+    for name, curve in curves.items():
+        worst = np.nan if name in plan.metrics else -np.inf if name in RETURNS else np.inf
+        curves[name] = np.append(curve[:n_sound], [worst] * n_lost)
+    kept = agent.frame.snapshot().parameters if plan.keeps_parameters else {}
+    return Outcome(n_lost > 0, curves, kept)

@@ -41,6 +41,11 @@ class Digests:
         given = self._plan.settings[setting].arguments
         return self._hash([self._problem, type(agent), agent.arguments(), given])
 
+    def of_measurements(self) -> str:
+        return self._hash(
+            [self._plan.metrics, self._plan.eval_episodes, self._plan.keeps_parameters]
+        )
+
     def _hash(self, value: Any) -> str:
         try:
             return self._digest(value)
@@ -95,9 +100,11 @@ def _parts(value: Any) -> Any:
         return _definition(value)
     if isinstance(value, property | functools.cached_property | staticmethod | classmethod):
         return [getattr(value, name, None) for name in ("fget", "fset", "func", "__func__")]
+    if isinstance(value, Agent):
+        return [type(value), value.arguments(), value.get_parameters()]
     if is_jitted(value):
         return [value.py_func]
-    if hasattr(value, "policy") and hasattr(value.policy, "state_dict"):  # from Stable-Baselines3
+    if hasattr(value, "get_vec_normalize_env"):  # a Stable-Baselines3 model
         statistics = getattr(value.get_vec_normalize_env(), "obs_rms", None)
         exploration = getattr(value, "exploration_rate", None)
         return [type(value), dict(value.policy.state_dict()), exploration, statistics]

@@ -3,19 +3,20 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asyncrl import validation
 from asyncrl.agents import Agent
-from asyncrl.aliases import Environment
+from asyncrl.aliases import Arrays, Environment
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
 
 MAX_RUNS = 10**6
-RETURN = "episode_return"
+POLICY_RETURN, EPISODE_RETURN = RETURNS = "policy_return", "episode_return"
+Metric = Callable[[Agent], float]
 
 
 class Setting(NamedTuple):
@@ -29,14 +30,18 @@ class Batch(NamedTuple):
 
     runs: np.ndarray
     diverged: np.ndarray
-    curves: dict[str, np.ndarray]
+    curves: Arrays
+    parameters: Sequence[Arrays] = ()  # of each run at its end, if they are kept
 
 
 class Plan(NamedTuple):
     env: Environment
     settings: list[Setting]
     seeds: list[int]
-    steps: np.ndarray  # where the errors are measured
+    steps: np.ndarray  # where the metrics are measured
+    metrics: dict[str, Metric]  # the user's own
+    eval_episodes: int
+    keeps_parameters: bool
 
     def make_problem(self) -> Problem:
         is_made = hasattr(self.env, "observation_space") and not isinstance(self.env, type)

@@ -41,7 +41,7 @@ def learning_curves(
     """Means over seeds with 95% bands, for each learner's best setting or for all settings."""
     metric, n_steps = result.metric(metric), len(result.steps)
     curves, lines = result.mean_curves(metric), []
-    shown = sorted(result.best(by=by, metric=metric).index) if best_only else None
+    shown = sorted(result.best(_judge(result, metric), by).index) if best_only else None
     labels = _describe(result.settings)
     for setting in range(len(labels)) if shown is None else shown:
         label = labels[setting]
@@ -50,7 +50,7 @@ def learning_curves(
         rows = curves.iloc[setting * n_steps : (setting + 1) * n_steps]
         lines.append(Line(label, result.steps, *rows[["mean", "low", "high"]].to_numpy().T))
     ax = axes(ax)
-    drawing.lines(ax, lines, is_error=not result.is_gain(metric))
+    drawing.lines(ax, lines, _is_error(result, metric))
     if not drawing.scale_if_geometric(ax, result.steps):
         ax.locator_params(axis="x", nbins=5)
         ax.ticklabel_format(axis="x", scilimits=(-3, 5), useMathText=True)
@@ -83,11 +83,12 @@ def sensitivity(
         if parameter in setting:
             key = tuple((name, setting[name]) for name in ("learner", per) if name in setting)
             groups.setdefault(key, {})[number] = setting[parameter]
-    is_error, lines = not result.is_gain(metric), []
+    judge, is_error, lines = _judge(result, metric), _is_error(result, metric), []
+    summary["loss"] = result.summary(judge, by)["mean"] * (-1 if result.is_gain(judge) else 1)
     for label, group in zip(_describe([*map(dict, groups)]), groups.values(), strict=True):
         x = [value if is_numeric else values.index(value) for value in group.values()]
-        rows = summary.loc[list(group), ["mean", "low", "high"]].assign(x=x)
-        rows = rows.sort_values(["x", "mean"], ascending=[True, is_error]).drop_duplicates("x")
+        rows = summary.loc[list(group), ["mean", "low", "high", "loss"]].assign(x=x)
+        rows = rows.sort_values(["x", "loss"]).drop_duplicates("x")
         lines.append(Line(label, *rows[["x", "mean", "low", "high"]].to_numpy().T))
     ax = axes(ax)
     drawing.lines(ax, lines, is_error, ceiling=_ceiling(lines) if is_error else np.inf, marker="o")
@@ -181,6 +182,15 @@ def _map(core: Any) -> tuple[np.ndarray, list[tuple[int, int]]]:
         cells.flat[[core.start_state_index, -1]] = ["S", "G"]
         return cells, [MOVES[name] for name in ("up", "right", "down", "left")]
     raise ValueError(f"{type(core).__name__} is not a grid world, FrozenLake or CliffWalking")
+
+
+def _judge(result: SweepResult, metric: str) -> str:
+    """What picks the best setting. We cannot know whether more of a user's metric is better."""
+    return result.metric() if metric in result.own_metrics else metric
+
+
+def _is_error(result: SweepResult, metric: str) -> bool:
+    return not result.is_gain(metric) and metric not in result.own_metrics
 
 
 def _ceiling(lines: list[Line]) -> float:

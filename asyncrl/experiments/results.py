@@ -1,24 +1,28 @@
 """A sweep's learning curves, and the tables made from them."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from asyncrl import validation
+from asyncrl.aliases import Arrays
 from asyncrl.experiments import store
-from asyncrl.experiments.plan import RETURN, Batch
+from asyncrl.experiments.plan import RETURNS, Batch
 from asyncrl.files import PathLike
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_HEADLINES = ("rmspbe", "relative_regret", "policy_loss", RETURN)
+_HEADLINES = ("rmspbe", "relative_regret", "policy_loss", *RETURNS)
 
 
 class SweepResult:
     """`curves[metric]` has the axes setting, seed and step.
 
-    A diverged run is infinitely bad from then on, and makes its setting's mean so too.
+    A diverged run is infinitely bad from then on, and makes its setting's mean so too. In a
+    user's own metric it is NaN. If they were kept, `parameters[setting][seed]` has a run's final
+    arrays by name, at the same positions.
     """
 
     def __init__(self, description: dict[str, Any], batches: list[Batch]) -> None:
@@ -28,9 +32,15 @@ class SweepResult:
         shape = (len(self.settings), len(self.seeds))
         self.diverged, done = np.zeros((2, *shape), bool)
         self.curves: dict[str, np.ndarray] = {}
+        self.own_metrics: list[str] = description.get("metrics", [])
+        self.parameters: list[list[Arrays]] = []
+        if any(batch.parameters for batch in batches):
+            self.parameters = [[{} for _ in self.seeds] for _ in self.settings]
         for batch in batches:
             where = np.unravel_index(batch.runs, shape)
             self.diverged[where], done[where] = batch.diverged, True
+            for setting, seed, arrays in zip(*where, batch.parameters, strict=False):
+                self.parameters[setting][seed] = arrays
             for name, curve in batch.curves.items():
                 if name not in self.curves:
                     self.curves[name] = np.full((*shape, len(self.steps)), np.nan)
@@ -45,14 +55,16 @@ class SweepResult:
 
     def metric(self, name: str | None = None) -> str:
         """`name` if the sweep measured it; by default RMSPBE, relative regret or a return."""
-        name = name or next(headline for headline in _HEADLINES if headline in self.curves)
+        if name is None:  # the first that every learner has
+            found = [headline for headline in _HEADLINES if headline in self.curves]
+            name = min(found, key=lambda each: np.isnan(self.curves[each]).all(axis=(1, 2)).any())
         if name not in self.curves:
             raise ValueError(f"metric must be one of {', '.join(self.curves)}, not {name!r}")
         return name
 
     def is_gain(self, metric: str | None = None) -> bool:
         """Whether more is better, as for a return."""
-        return self.metric(metric).endswith("_return")
+        return self.metric(metric) in RETURNS
 
     def to_dataframe(self) -> "DataFrame":
         """One row per run and step."""
@@ -78,10 +90,19 @@ class SweepResult:
         columns = _interval(self._scores(self.metric(metric), by), confidence)
         return self._frame(1, **columns, diverged=self.diverged.sum(axis=1))
 
-    def best(self, metric: str | None = None, by: str = "area") -> "DataFrame":
-        """Each learner's best row of `summary`, the best first."""
-        is_error = not self.is_gain(metric)
-        ranked = self.summary(metric, by).sort_values("mean", ascending=is_error, kind="stable")
+    def best(
+        self, metric: str | None = None, by: str = "area", maximize: bool | None = None
+    ) -> "DataFrame":
+        """Each learner's best row of `summary`, the best first.
+
+        Returns are maximised and errors minimised. For a metric of your own, give `maximize`.
+        """
+        if maximize is None:
+            maximize = self.is_gain(metric)
+            if metric in self.own_metrics:
+                advice = "pass maximize=True or maximize=False"
+                warnings.warn(f"the least {metric} is taken as the best: {advice}", stacklevel=2)
+        ranked = self.summary(metric, by).sort_values("mean", ascending=not maximize, kind="stable")
         return ranked.drop_duplicates("learner")
 
     def to_tensorboard(self, folder: PathLike) -> None:
@@ -111,7 +132,8 @@ class SweepResult:
         if by == "final":
             return curve[..., -1]
         with np.errstate(invalid="ignore"):  # a return is unknown until an episode has ended
-            return np.nansum(curve, axis=-1) / (~np.isnan(curve)).sum(axis=-1)
+            area = np.nansum(curve, axis=-1) / (~np.isnan(curve)).sum(axis=-1)
+        return np.where(self.diverged & np.isfinite(area), np.nan, area)
 
     def _frame(self, rows_per_setting: int, **columns: Any) -> "DataFrame":
         import pandas as pd

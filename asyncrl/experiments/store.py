@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from asyncrl import validation
 from asyncrl.experiments.plan import Batch
 from asyncrl.files import PathLike, archive
 
 _MANIFEST = "sweep.npz"
+_CURVE, _PARAMETER = "curve/", "parameter/"
 
 
 def holds_sweep(folder: PathLike) -> bool:
@@ -30,7 +33,10 @@ def claim(folder: PathLike, description: dict[str, Any]) -> list[Batch]:
 
 
 def add(folder: PathLike, batch: Batch) -> None:
-    arrays = {"runs": batch.runs, "diverged": batch.diverged, **batch.curves}
+    arrays = {"runs": batch.runs, "diverged": batch.diverged}
+    arrays |= {f"{_CURVE}{name}": curve for name, curve in batch.curves.items()}
+    for position, parameters in enumerate(batch.parameters):
+        arrays |= {f"{_PARAMETER}{position}/{name}": array for name, array in parameters.items()}
     archive.write(Path(folder, f"runs-{batch.runs[0]:07d}.npz"), "batch of runs", {}, arrays)
 
 
@@ -44,7 +50,13 @@ def read(folder: PathLike) -> tuple[dict[str, Any], list[Batch]]:
         with archive.blame(path):
             runs = validation.indices("run", arrays.pop("runs"), n_runs)
             diverged = validation.flags("diverged", arrays.pop("diverged"), runs.shape)
-            for name, curve in arrays.items():
-                validation.shaped(name, curve, (len(runs), n_points))
-        batches.append(Batch(runs, diverged, arrays))
+            curves, parameters = {}, [dict[str, np.ndarray]() for _ in runs]
+            for key, array in arrays.items():
+                if key.startswith(_PARAMETER):
+                    position, name = key.removeprefix(_PARAMETER).split("/", 1)
+                    parameters[int(position)][name] = array
+                else:  # version 1 has no prefix
+                    validation.shaped(key, array, (len(runs), n_points))
+                    curves[key.removeprefix(_CURVE)] = array
+        batches.append(Batch(runs, diverged, curves, parameters if any(parameters) else ()))
     return description, batches
