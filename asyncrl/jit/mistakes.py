@@ -110,9 +110,7 @@ def _located(function: Any, cause: str, line: int | None = None) -> str:
 
 def _line(function: Any, error: BaseException) -> int | None:
     """From the error, or else from the instruction that Numba was working on."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    at_hand = [f.f_locals.get(name) for f in reversed(frames) for name in ("inst", "constraint")]
-    for holder in (error, *at_hand):
+    for holder in (error, *_at_hand(error, "inst", "constraint")):
         place = getattr(holder, "loc", None)
         if place is not None and place.filename == function.__code__.co_filename:
             return place.line
@@ -130,21 +128,25 @@ def _cause(error: BaseException) -> str:
 
 
 def _missing_field(error: BaseException, arguments: tuple[types.Type, ...]) -> str | None:
-    if isinstance(error, KeyError):
-        name, owner = error.args[0], "row"
+    if isinstance(error, KeyError):  # from looking in a record's type, which is still at hand
+        rows = [value for value in _at_hand(error, "self") if isinstance(value, types.Record)]
+        name, owner, fields = error.args[0], "row", list(rows[0].fields) if rows else None
     elif found := re.search(r"Unknown attribute '(\w+)' of type (?!Module)(\w+)", _brief(error)):
-        name, owner = found.groups()
+        name, owner, fields = found[1], found[2], dict(_fields(arguments)).get(found[2])
     else:
         return None
-    fields = dict(_fields(arguments)).get(owner)
     return f"this {owner} has no {name!r}" + (f"; it has {', '.join(fields)}" if fields else "")
+
+
+def _at_hand(error: BaseException, *names: str) -> list[Any]:
+    """Numba's local variables of these names when it failed, the innermost first."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return [frame.f_locals.get(name) for frame in reversed(frames) for name in names]
 
 
 def _fields(kinds: Any) -> Iterator[tuple[str, list[str]]]:
     for kind in kinds:
-        if isinstance(kind, types.Record):
-            yield "row", list(kind.fields)
-        elif isinstance(kind, types.BaseNamedTuple):
+        if isinstance(kind, types.BaseNamedTuple):
             members = vars(kind.instance_class).items()
             methods = [name for name, m in members if inspect.isfunction(m) and name[0] != "_"]
             yield kind.instance_class.__name__, [*kind.fields, *methods]
