@@ -56,6 +56,7 @@ STUDIES = {
     "a partial": lambda k: {"env": functools.partial(Coin, k + 1)},
     "a wrapper": lambda k: {"env": lake(k + 1)},
     "a vector": lambda k: {"env": gym.vector.SyncVectorEnv([Coin, lambda: Coin(k)])},
+    "workers": lambda k: {"env": lambda: gym.vector.AsyncVectorEnv([lambda: Coin(k)])},
     "a table": lambda k: {"env": gym.make("FrozenLake-v1", is_slippery=bool(k))},
     "a metric": lambda k: {"env": Coin, "metrics": {"mine": lambda agent: k}},
     "the test episodes": lambda k: {"env": Coin, "eval_episodes": k + 1},

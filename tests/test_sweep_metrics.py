@@ -166,3 +166,12 @@ def test_a_faulty_metric_is_refused_before_anything_is_written(metrics, message,
     with pytest.raises((TypeError, ValueError), match=message):
         sweep(QLearning, "FrozenLake-v1", {"epsilon": [1]}, metrics=metrics, output=tmp_path)
     assert not any(tmp_path.iterdir())
+
+
+def test_vec_normalize_does_not_rescale_the_policy_return():
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    result = sweep(
+        QLearning, lambda: VecNormalize(sb3_vector(), norm_obs=False), {}, 1, 600, points=1
+    )
+    assert result.curves["policy_return"][0, 0, -1] == 4

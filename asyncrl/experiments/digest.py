@@ -17,6 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv
 from numba.extending import is_jitted
 from scipy import sparse
 
@@ -32,9 +33,10 @@ _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 class Digests:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._seen = plan, dict[int, tuple[Any, str]]()
+        self._has_warned = False
         self._problem, again = (self._hash(_problem(plan)) for _ in range(2))
         if self._problem != again:
-            _warn("its environment is not the same each time that it is made")
+            self._warn("its environment is not the same each time that it is made")
 
     def of(self, agent: Agent, setting: int) -> str:
         """Changes with anything that would change the runs of this setting's fresh agent."""
@@ -51,8 +53,15 @@ class Digests:
             return self._digest(value)
         except Exception as error:  # as from pickling an open file or a handle on a simulator
             self._seen.clear()  # of what was left half-hashed
-            _warn(f"it holds something that cannot be compared ({error})")
+            self._warn(f"it holds something that cannot be compared ({error})")
             return uuid.uuid4().hex
+
+    def _warn(self, reason: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"this sweep will be saved, but cannot be resumed: {reason}", stacklevel=2
+            )
 
     def _digest(self, value: Any) -> str:
         if type(value) in (bool, int, float, complex, str, type(None)):
@@ -78,10 +87,6 @@ def _problem(plan: Plan) -> Any:
     return [problem.mdp, problem.benchmark, *problem.model[1:], problem.adapter.n_envs]
 
 
-def _warn(reason: str) -> None:
-    warnings.warn(f"this sweep will be saved, but cannot be resumed: {reason}", stacklevel=2)
-
-
 def _parts(value: Any) -> Any:
     if type(value) in (list, tuple) or isinstance(value, set | frozenset):
         return value
@@ -102,6 +107,8 @@ def _parts(value: Any) -> Any:
         return [getattr(value, name, None) for name in ("fget", "fset", "func", "__func__")]
     if isinstance(value, Agent):
         return [type(value), value.arguments(), value.get_parameters()]
+    if isinstance(value, AsyncVectorEnv):  # its copies are out of reach, but not their makers
+        return [type(value), value.autoreset_mode, [make() for make in value.env_fns]]
     if is_jitted(value):
         return [value.py_func]
     if hasattr(value, "get_vec_normalize_env"):  # a Stable-Baselines3 model

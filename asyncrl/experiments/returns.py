@@ -116,8 +116,10 @@ def _time_limit(problem: Problem) -> int:
 
 def _copy_normalization(source: Any, target: Any) -> None:
     """A policy learned on normalised observations must be shown them on the same scale."""
-    if "obs_rms" in vars(source):
-        target.obs_rms = copy.deepcopy(source.obs_rms)
+    for name in vars(source).keys() & {"obs_rms", "return_rms"}:
+        setattr(target, name, copy.deepcopy(getattr(source, name)))
+    if "norm_reward" in vars(source):  # Stable-Baselines3 tests on the rewards as they are
+        target.norm_reward = target.training = False
     for name in ("env", "venv"):
         if hasattr(vars(source).get(name), "step"):
             _copy_normalization(getattr(source, name), getattr(target, name))
