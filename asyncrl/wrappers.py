@@ -102,9 +102,10 @@ def _is_original(kind: type, base: type, name: str) -> bool:
 
 def settings(layers: list[Any]) -> list[Any]:
     """What the functions here go by, cheaply, to notice that a user has changed it."""
-    return [
-        (type(layer).step, type(layer).reset, *map(vars(layer).get, _SETTINGS)) for layer in layers
-    ]
+    found: list[Any] = []
+    for layer in layers:
+        found += type(layer).step, type(layer).reset, *map(layer.__dict__.get, _SETTINGS)
+    return found
 
 
 def why_model_is_unknown(env: Any) -> str | None:

@@ -252,6 +252,8 @@ class Agent:
             chosen = self.action_probabilities(obs, False, action_masks).argmax(axis=-1)
         elif action_masks is None and frame.has_states:
             chosen = self._explore(frame.states.find(obs))
+            if type(chosen) is int:
+                return frame.actions.elements(chosen), None
         else:
             table = self.action_probabilities(obs, True, action_masks)
             chosen = policies.sample(table, frame.random)

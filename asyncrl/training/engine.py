@@ -37,18 +37,19 @@ class Engine:
                 'function, callback(agent); engine="python" silences this',
                 stacklevel=6,
             )
-        self.name = "python" if reason or watcher else "compiled"
+        self._watcher, self.name = watcher, "python" if reason or watcher else "compiled"
         self.reason = reason or watcher or "the model is known, and nothing needs to see each step"
 
     def driver(self, watcher: str | None) -> Driver:
         """The one for `learn`, which goes on from where the last call stopped if it can."""
-        self.choose(watcher)
-        self.switch_to(self.name)
-        self._driver = self._driver or self._make_driver()
+        if self._driver is None or watcher != self._watcher:
+            self.choose(watcher)
+            self.switch_to(self.name)
+            self._driver = self._driver or self._make_driver()
         return self._driver
 
     def switch_to(self, source: str | None) -> None:
-        if source != self.source:
+        if source != self.source or source is None:
             self._frame.run.streams["state"] = NOWHERE
             self.source, self._driver = source, None
 
