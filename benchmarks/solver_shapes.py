@@ -22,6 +22,11 @@ def open_grid(side, gamma):
     return envs.grid_world(layout, slip=0.2, terminal="", gamma=gamma).mdp
 
 
+def goal_grid(side):
+    layout = ["S" + "." * (side - 1), *["." * side] * (side - 2), "." * (side - 1) + "G"]
+    return envs.grid_world(layout, slip=0.2).mdp
+
+
 def corridor(side, slip, gamma):
     """One path winds through the whole square."""
     walls = ["#" * (side - 1) + ".", "." + "#" * (side - 1)]
@@ -68,6 +73,7 @@ SHAPES = {
     "Garnet 20,000×3, 2 successors": lambda: envs.garnet(20_000, 3, 2),
     "Garnet 500×200, 50 successors": lambda: envs.garnet(500, 200, 50, gamma=0.95),
     "open 150×150 grid": lambda: open_grid(150, 0.99),
+    "200×200 grid with a goal": lambda: goal_grid(200),
     "corridor, γ = 0.999": lambda: corridor(60, 0.0, 0.999),
     "slippery corridor, γ = 0.9999": lambda: corridor(60, 0.2, 0.9999),
     "three queues": lambda: queues(24, 0.999),

@@ -7,7 +7,7 @@ import numpy as np
 import solver_shapes
 from scipy import sparse
 
-from asyncrl import envs, exact
+from asyncrl import envs, exact, features
 
 
 def as_quantecon(mdp):
@@ -51,4 +51,28 @@ def finite_horizon():
         yield f"{horizon:,} periods, {name}", (ours, 1), "QuantEcon", (theirs, 1), 2
 
 
-WORKLOADS = (discounted, finite_horizon)
+def tenfold():
+    """Each analysis at a usual size and at ten times that, in states per second."""
+
+    def fixed_point(mdp):
+        Phi = features.random(mdp.n_states, 16)
+        return partial(exact.td_fixed_point, mdp, Phi, None, None, lam=0.5)
+
+    def sticky(n_states):
+        return solver_shapes.sticky(n_states, 0.999)
+
+    analyses = {
+        "evaluate": (lambda n: partial(exact.evaluate, sticky(n), None), 20_000),
+        "stationary_distribution": (
+            lambda n: partial(exact.stationary_distribution, sticky(n)),
+            20_000,
+        ),
+        "solve_average_reward": (lambda n: partial(exact.solve_average_reward, sticky(n)), 5000),
+        "td_fixed_point, λ = 0.5": (lambda n: fixed_point(envs.garnet(n)), 10_000),
+    }
+    for name, (side, n) in analyses.items():
+        large, usual = (side(10 * n), 10 * n), (side(n), n)
+        yield f"exact.{name}, {10 * n:,} states", large, f"{n:,} states", usual, None
+
+
+WORKLOADS = (discounted, finite_horizon, tenfold)

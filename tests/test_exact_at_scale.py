@@ -62,6 +62,13 @@ def test_the_default_method_keeps_its_bound_on_every_shape(seed, shape, n, gamma
     )
 
 
+@given(seeds, shapes, st.sampled_from([0.9999, 0.999999]), st.booleans())
+def test_a_tolerance_below_rounding_does_not_keep_the_search_going(seed, shape, gamma, episodic):
+    solution = exact.solve(shaped_mdp(seed, shape, 900, gamma, episodic), max_iterations=500)
+    assert solution.error_bound <= max(1e-9, 1e-14 * np.abs(solution.V).max() / (1 - gamma))
+    assert solution.iterations < 500
+
+
 @given(seeds)
 def test_a_few_very_long_rows_among_short_ones(seed):
     random, n = np.random.default_rng(seed), 60

@@ -17,6 +17,7 @@ from asyncrl.exact.solution import NotConvergedError, Solution
 from asyncrl.mdp import FiniteMDP
 
 _MAX_PROGRAM_SIZE = 200_000  # state-action pairs
+_PATIENCE = 15  # iterations
 
 
 def solve(mdp: FiniteMDP, goal: float, method: str, max_iterations: int) -> tuple[Solution, float]:
@@ -28,17 +29,19 @@ def solve(mdp: FiniteMDP, goal: float, method: str, max_iterations: int) -> tupl
         low, high, n_new = backups.improve(0.0)
     else:
         low, high, n_new = backups.improve_first()
-    last_bound = np.inf
+    # Near the rounding error the bound can wander without falling, so it gets only so long there.
+    patience = _PATIENCE + (0 if method in ("auto", "policy_iteration") else 3 * horizon)
     for iteration in range(1, max_iterations + 1):
         middle = 0.0 if backups.episodic else (low + high) / 2
         spread, shift = max(high - middle, middle - low), backups.offset * horizon + reach * middle
         size = max(-backups.V.min(), backups.V.max()) + max(-low, high) + abs(backups.offset)
         bound, rounding = reach * spread, EPSILON * (2 * size * horizon + abs(shift))
-        is_stuck = bound <= rounding and (rounding >= goal or bound >= last_bound)
+        patience -= bound <= 8 * rounding
+        is_stuck = max(goal, bound) <= rounding or patience < 0
         if bound + rounding <= goal or is_stuck or iteration == max_iterations:
             break
         backups.offset += mdp.gamma * middle
-        target, last_bound = max(goal - rounding, rounding / 4) / reach / 2, bound
+        target = max(goal - rounding, rounding / 4) / reach / 2
         progress = steps.Progress(spread, target, n_new / mdp.n_states, 4 * EPSILON * size)
         if method == "auto":
             automatic.advance(progress)
@@ -47,10 +50,11 @@ def solve(mdp: FiniteMDP, goal: float, method: str, max_iterations: int) -> tupl
         elif method == "policy_iteration":
             steps.evaluate(backups)
         backups.centre()
-        low, high, n_new = backups.improve(progress.noise)
+        low, high, n_new = backups.improve(min(progress.noise, spread / 8))
     V = np.where(mdp.terminal, 0.0, backups.V + shift)
     used = automatic.method if method == "auto" else method
-    return Solution(mdp, backups.actions, V, bound + rounding, used, iteration), 2 * rounding
+    solution = Solution(mdp, backups.actions, V, float(bound + rounding), used, iteration)
+    return solution, rounding + (max(bound, rounding) if is_stuck else rounding)
 
 
 def _linear_program(mdp: FiniteMDP) -> np.ndarray:

@@ -111,7 +111,8 @@ class Automatic:
         evaluate(self.backups, max(progress.target, slack * self._least_spread))
         # Once the policy is nearly right, far fewer actions change each time.
         self._n_slow += progress.turnover > 0.6 * self._turnover
-        if progress.turnover and (self._awaits_news or self._n_slow >= 2):
+        is_news = progress.turnover > 0 and progress.spread > 8 * progress.noise
+        if is_news and (self._awaits_news or self._n_slow >= 2):
             self._relax(progress.noise)
         self._turnover = progress.turnover
 
