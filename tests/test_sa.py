@@ -138,8 +138,8 @@ def test_the_actor_critic_is_an_asynchronous_two_timescale_recursion():
         ahead = (pi * Q).reshape(5, 3)[LOG.next_obs[t]].sum() * ~LOG.terminated[t]
         return LOG.reward[t] + 0.9 * ahead - Q[3 * LOG.obs[t] + LOG.action[t]]
 
-    agent = ActorCritic(MDP).learn_from(LOG)
-    critic, actor = agent.step_sizes.values()
+    critic, actor = PowerLaw(1, 0.8, 3), PowerLaw(0.5, 0.9, 3)
+    agent = ActorCritic(MDP, epsilon=0.5, critic_step=critic, actor_step=actor).learn_from(LOG)
     pi, Q = sa.run_two_timescales(
         sa.Iterate(
             np.full(15, 1 / 3),
