@@ -1,0 +1,127 @@
+"""The frame of a planner: a table of Q and π, the counts, and a behaviour of the planner's own."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from asyncrl import policies, validation
+from asyncrl.aliases import Arrays, Element
+from asyncrl.frames import counts
+from asyncrl.frames.base import Frame, Snapshot, recommended
+from asyncrl.frames.fields import Field, State, per_pair
+from asyncrl.frames.run import Transition
+from asyncrl.frames.seen import SeenStates
+from asyncrl.jit import Kernel, Records, compiled
+from asyncrl.problem import Problem
+
+
+class Planner(Protocol):
+    @property
+    def table(self) -> Records:
+        """Each state's `Q`, `pi`, `visits`, and `uniform` over its legal actions."""
+
+    def update(self, step: Transition) -> float:
+        """Learn in place, and return the TD error."""
+
+    def priority(self, state: int, action: int) -> float:
+        """The behaviour takes the legal action for which this is highest."""
+
+
+@compiled
+class Planning(NamedTuple):
+    planner: Planner
+    explores: bool
+
+    def act(self, state: int, u: float) -> int:
+        row, best, choice, n_ties = self.planner.table[state], -math.inf, 0, 0
+        for action in range(len(row.uniform)):
+            if row.uniform[action]:
+                priority = self.planner.priority(state, action) if self.explores else row.pi[action]
+                if priority > best or not n_ties:
+                    best, choice, n_ties = priority, action, 1
+                elif priority == best:  # it takes over with chance 1/n_ties, and u is uniform again
+                    n_ties += 1
+                    u *= n_ties
+                    choice, u = (action, u) if u < 1 else (choice, (u - 1) / (n_ties - 1))
+        return choice
+
+    def update(self, step: Transition) -> float:
+        return self.planner.update(step)
+
+
+class PlanningFrame(Frame):
+    """`check` raises if the planner's own fields, as loaded, are unsafe to run on."""
+
+    learner: Planning
+
+    def __init__(
+        self,
+        problem: Problem,
+        make_planner: Callable[[State], Planner],
+        check: Callable[[Arrays], None],
+        fields: Mapping[str, Field],
+        seed: int | None,
+    ) -> None:
+        observations = problem.states or SeenStates(problem.observation_space, self._make_room)
+        even = 1 / problem.actions.size
+        own = {
+            "Q": per_pair(logged=True),
+            "pi": per_pair(even, logged=True),
+            "uniform": per_pair(even)._replace(saved=False),
+        }
+        super().__init__(problem, observations, own | counts.FIELDS | dict(fields), seed)
+        self.steps, self._make_planner, self._check = {}, make_planner, check
+        self.adopt(problem)
+        self.learner = self.assemble()
+
+    def assemble(self) -> Planning:
+        return Planning(self._make_planner(self.state), explores=True)
+
+    def greedy_learner(self) -> Planning:
+        return self.learner._replace(explores=False)
+
+    def follow_masks(self, states: np.ndarray) -> None:
+        pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
+        legal, tried = self.legal[states], visits > 0
+        self.state["uniform"][states] = policies.uniform(legal)
+        self.state["pi"][states] = recommended(pi * tried, Q, legal, tried)
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        saved = self.saved()
+        self.state["uniform"][:] = policies.uniform(self.legal)
+        validation.distributions("pi", saved["pi"], saved["pi"].shape)
+        counts.check(counts.held_in(self.state), saved["visits"] > 0)
+        self._check(saved)
+
+    def probabilities(
+        self, observations: Element, exploring: bool, allowed: np.ndarray | None = None
+    ) -> np.ndarray:
+        states = self.states.find(observations)
+        legal = self.legal[states] & (True if allowed is None else allowed)
+        if not exploring:
+            pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
+            return recommended(pi, Q, legal, visits > 0)
+        priorities = np.zeros((states.size, self.actions.size))
+        _fill_priorities(self.learner.planner, states.flatten(), priorities)
+        priorities = np.where(legal, priorities.reshape(legal.shape), -np.inf)
+        return policies.uniform(legal & (priorities == priorities.max(axis=-1, keepdims=True)))
+
+    def policy(self, snapshot: Snapshot) -> np.ndarray:
+        pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
+        return recommended(pi, Q, self.legal[snapshot.states], snapshot.visits > 0)
+
+    def values(self, snapshot: Snapshot) -> np.ndarray:
+        return np.einsum("sa,sa->s", self.policy(snapshot), snapshot.parameters["Q"])
+
+    def clocks(self, step_name: str, snapshot: Snapshot) -> np.ndarray:
+        return snapshot.visits.ravel()
+
+
+@Kernel
+def _fill_priorities(planner: Planner, states: np.ndarray, priorities: np.ndarray) -> None:
+    for index in range(len(states)):
+        for action in range(priorities.shape[1]):
+            priorities[index, action] = planner.priority(states[index], action)
