@@ -4,6 +4,7 @@ from typing import Any
 
 from asyncrl.agents.actor_critic import ActorCritic
 from asyncrl.agents.double_q_learning import DoubleQLearning
+from asyncrl.agents.dyna import Dyna
 from asyncrl.agents.emphatic_td import EmphaticTD
 from asyncrl.agents.expected_sarsa import ExpectedSarsa
 from asyncrl.agents.greedy_gq import GreedyGQ
@@ -26,6 +27,7 @@ from asyncrl.training.prediction import PredictionAgent
 
 LEARNERS: dict[str, type[Agent]] = {
     "actor-critic": ActorCritic,
+    "dyna": Dyna,
     "q-learning": QLearning,
     "double-q-learning": DoubleQLearning,
     "sarsa": Sarsa,
@@ -61,6 +63,7 @@ __all__ = [
     "ControlAgent",
     "DivergenceError",
     "DoubleQLearning",
+    "Dyna",
     "EmphaticTD",
     "ExpectedSarsa",
     "Field",
