@@ -68,10 +68,10 @@ def test_hashed_tiles_ignore_units_and_origins(seed, n_axes):
 def test_the_scale_is_that_of_the_warm_up_and_waits_for_an_axis_to_move():
     points = np.random.default_rng(0).normal(3, 2, (100, 2))
     points[:50, 1] = 7
-    scale = noticed(features.HashedTiles(unbounded(2), warm_up=20), points).encoder
+    scale = noticed(features.HashedTiles(unbounded(2), warm_up=20), points).encoder.scales
     counted = np.array([points[:20, 0], points[49:69, 1]])
-    np.testing.assert_allclose(scale.means, counted.mean(axis=1))
-    np.testing.assert_allclose(scale.variances, counted.var(axis=1))
+    np.testing.assert_allclose(scale["mean"], counted.mean(axis=1))
+    np.testing.assert_allclose(scale["variance"], counted.var(axis=1))
 
 
 def test_hashed_tiles_are_shared_by_near_points_only():
@@ -113,15 +113,15 @@ def test_a_described_map_is_rebuilt(kind):
 @pytest.mark.parametrize(
     ("kind", "name", "value"),
     [
-        (features.HashedTiles, "axes", 2),
-        (features.HashedTiles, "means", np.nan),
+        (features.HashedTiles, "tilings.axes", 2),
+        (features.HashedTiles, "scales.mean", np.nan),
         (features.TileCoding, "shifts", 1.0),
     ],
 )
 def test_a_damaged_map_is_refused(kind, name, value):
     header, arrays = stored.describe(kind(Box(0, 1, (2,))))
     arrays[f"feature_map.{name}"][0] = value
-    with pytest.raises(ValueError, match=name):
+    with pytest.raises(ValueError, match=name.split(".")[-1]):
         stored.rebuild(header, arrays)
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from asyncrl import validation
 from asyncrl.aliases import Arrays
+from asyncrl.features import stored
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw
 
 FUNCTION = {"function": True}  # stands for what cannot be stored
@@ -18,7 +19,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 def can_store(value: object) -> bool:
-    return isinstance(value, _STORABLE) or sparse.issparse(value)
+    return isinstance(value, _STORABLE) or sparse.issparse(value) or stored.is_built_in(value)
 
 
 def encode(name: str, value: Any, arrays: Arrays) -> Any:
@@ -27,6 +28,10 @@ def encode(name: str, value: Any, arrays: Arrays) -> Any:
     if sparse.issparse(value):
         arrays |= {f"{name}.{part}": getattr(value, part) for part in _SPARSE_PARTS}
         return {"sparse": value.shape}
+    if stored.is_built_in(value):
+        header, own = stored.describe(value)
+        arrays |= own
+        return {"feature_map": header}
     if isinstance(value, np.ndarray):
         arrays[name] = value
         return {"array": True}
@@ -39,6 +44,8 @@ def decode(name: str, value: Any, arrays: Arrays) -> Any:
     if not isinstance(value, dict):
         return value
     [(kind, content)] = value.items()
+    if kind == "feature_map":
+        return stored.rebuild(content, arrays)
     if kind == "sparse":
         validation.shaped("units", arrays["units"], (content[1],))
         parts = tuple(arrays[f"{name}.{part}"] for part in _SPARSE_PARTS)

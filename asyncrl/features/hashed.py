@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 
 from asyncrl import validation
 from asyncrl.features.box import BoxFeatures, refuse_images
-from asyncrl.jit import compiled
+from asyncrl.jit import Records, compiled
 
-WARM_UP = 2000
+N_SLOTS, WARM_UP = 2048, 2000
 _AXES_PER_TILING = 4
 _NARROWEST, _WIDEST = 0.5, 4.0  # of the tiles, in standard deviations
 _EVEN_RANGE = 3.0  # standard deviations; farther out, tiles widen in proportion to the distance
@@ -24,15 +24,22 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
+_SCALE = np.dtype([("count", np.int64), ("mean", np.float64), ("variance", np.float64)], align=True)
+_TILING = np.dtype(
+    [
+        ("axes", np.uint64, _AXES_PER_TILING),  # those that it covers
+        ("densities", np.float64, _AXES_PER_TILING),  # tiles per standard deviation, or 0 if unused
+        ("shifts", np.float64, _AXES_PER_TILING),
+        ("keys", np.uint64, _AXES_PER_TILING),  # odd numbers that the coordinates are multiplied by
+    ],
+    align=True,
+)
+
+
 @compiled
 class HashEncoder(NamedTuple):
-    counts: np.ndarray  # of the observations that each axis's mean and variance rest on
-    means: np.ndarray
-    variances: np.ndarray
-    axes: np.ndarray  # those that each tiling covers
-    densities: np.ndarray  # its tiles per standard deviation along them; 0 fills a short row
-    shifts: np.ndarray
-    keys: np.ndarray  # odd numbers that its coordinates are multiplied by
+    scales: Records  # of each axis
+    tilings: Records
     n_slots: int
     warm_up: int
 
@@ -40,26 +47,27 @@ class HashEncoder(NamedTuple):
         """Welford's recursion. An axis's warm-up waits until that axis first moves."""
         has_changed = False
         for axis in range(len(x)):
-            n, gap = self.counts[axis] + 1, x[axis] - self.means[axis]
+            scale = self.scales[axis]
+            n, gap = scale["count"] + 1, x[axis] - scale["mean"]
             if n <= self.warm_up and (n != 2 or gap != 0):
-                self.counts[axis], has_changed = n, True
-                self.means[axis] += gap / n
-                self.variances[axis] += (gap * gap * (n - 1) / n - self.variances[axis]) / n
+                scale["count"], has_changed = n, True
+                scale["mean"] += gap / n
+                scale["variance"] += (gap * gap * (n - 1) / n - scale["variance"]) / n
         return has_changed
 
     def write(self, x: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
         for axis in range(len(x)):
-            unit = _EVEN_RANGE * math.sqrt(self.variances[axis])
-            far = (x[axis] - self.means[axis]) / unit if unit > 0 else 0.0
+            unit = _EVEN_RANGE * math.sqrt(self.scales[axis]["variance"])
+            far = (x[axis] - self.scales[axis]["mean"]) / unit if unit > 0 else 0.0
             x[axis] = _EVEN_RANGE * math.asinh(far)
-        for tiling in range(len(self.axes)):
-            code = np.uint64(0)
+        for number in range(len(self.tilings)):
+            tiling, code = self.tilings[number], np.uint64(0)
             for k in range(_AXES_PER_TILING):
-                place = x[np.uint64(self.axes[tiling, k])] * self.densities[tiling, k]
-                code += self.keys[tiling, k] * np.uint64(math.floor(place + self.shifts[tiling, k]))
+                place = x[tiling.axes[k]] * tiling.densities[k] + tiling.shifts[k]
+                code += tiling.keys[k] * np.uint64(math.floor(place))
             code = ((code ^ (code >> _HALF)) * _MIXER) >> _HALF
             slot = np.int64((code * np.uint64(self.n_slots)) >> _HALF)
-            indices[tiling] = tiling * self.n_slots + slot
+            indices[number] = number * self.n_slots + slot
 
 
 class HashedTiles(BoxFeatures):
@@ -78,7 +86,7 @@ class HashedTiles(BoxFeatures):
         self,
         space: spaces.Box,
         n_tilings: int | None = None,
-        n_slots: int = 2048,
+        n_slots: int = N_SLOTS,
         warm_up: int = WARM_UP,
         seed: int | np.random.Generator | None = 0,
     ) -> None:
@@ -91,26 +99,27 @@ class HashedTiles(BoxFeatures):
         self.settings = {"n_tilings": n_tilings, "n_slots": n_slots, "warm_up": warm_up}
         self._set_size(n_tilings * n_slots)
         generator = np.random.default_rng(seed)
-        axes, is_covered = _choose_axes(self.n_axes, n_tilings, generator)
-        widths = _NARROWEST * (_WIDEST / _NARROWEST) ** generator.random(axes.shape)
-        keys = generator.integers(2**64, size=axes.shape, dtype=np.uint64) | np.uint64(1)
-        scale = np.zeros(self.n_axes, np.int64), np.zeros(self.n_axes), np.zeros(self.n_axes)
-        grids = axes, is_covered / widths, generator.integers(2**16, size=axes.shape) / 2**16, keys
-        self.encoder = HashEncoder(*scale, *grids, n_slots, warm_up)
+        tilings = np.zeros(n_tilings, _TILING)
+        shape = tilings["axes"].shape
+        tilings["axes"], is_covered = _choose_axes(self.n_axes, n_tilings, generator)
+        widths = _NARROWEST * (_WIDEST / _NARROWEST) ** generator.random(shape)
+        tilings["densities"], tilings["shifts"] = is_covered / widths, generator.random(shape)
+        tilings["keys"] = generator.integers(2**64, size=shape, dtype=np.uint64) | np.uint64(1)
+        self.encoder = HashEncoder(np.zeros(self.n_axes, _SCALE), tilings, n_slots, warm_up)
 
     def fit(self, observations: ArrayLike) -> "HashedTiles":
         """Take the scale from all of `observations`, and keep it fixed from now on."""
-        points, scale = self._points(observations), self.encoder
+        points, scales = self._points(observations), self.encoder.scales
         if len(points) < 2:
             raise ValueError(f"fit needs at least 2 observations, not {len(points)}")
         moves = np.ptp(points, axis=0) > 0
-        scale.means[:] = np.where(moves, points.mean(axis=0), points[0])
-        scale.variances[:] = points.var(axis=0) * moves
-        scale.counts[:] = np.where(moves, scale.warm_up, 1)
+        scales["mean"] = np.where(moves, points.mean(axis=0), points[0])
+        scales["variance"] = points.var(axis=0) * moves
+        scales["count"] = np.where(moves, self.encoder.warm_up, 1)
         return self
 
     def active(self, observations: ArrayLike) -> np.ndarray:
-        if not self.encoder.counts.any():
+        if not self.encoder.scales["count"].any():
             raise ValueError("these HashedTiles have no scale yet: call fit(observations) first")
         return super().active(observations)
 

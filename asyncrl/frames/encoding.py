@@ -1,5 +1,6 @@
 """A linear learner's features, in the layout that its compiled code reads."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,12 @@ from scipy import sparse
 from asyncrl import features as feature_maps
 from asyncrl import validation
 from asyncrl.aliases import Element, Features, Matrix
+from asyncrl.features import BoxFeatures, HashedTiles, stored
+from asyncrl.features.hashed import N_SLOTS, WARM_UP
+from asyncrl.features.tabular import binary
+from asyncrl.frames.encoded import Encoded
 from asyncrl.frames.fields import State
-from asyncrl.frames.recent import RecentObservations
+from asyncrl.frames.recent import NEW, RecentObservations
 from asyncrl.frames.run import Learner
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.lanes import WIDEST
@@ -20,6 +25,9 @@ from asyncrl.problem import Problem
 from asyncrl.spaces import Numbering, is_finite
 
 _MAX_TABULATED = 10**6  # states; past this a feature function is called as observations come
+_WARM_UP_PER_COPY = 100  # steps, so that many copies show more than their first moments
+_SMALL_TILES = (16, 64)  # tilings, and slots in each
+_GATHERED = 1024  # observations; for more, a sparse product needs less memory
 
 
 class Encoding:
@@ -27,6 +35,11 @@ class Encoding:
 
     With `balance`, a feature far smaller than the others is multiplied by a power of two, its
     entry in `units`, since one step size could not serve both. Weights are then kept divided by it.
+
+    Args:
+        describe: as for `listen`.
+        is_small: keeps the default features on a Box few enough for a matrix of their products.
+        seed: lays out those features.
     """
 
     def __init__(
@@ -34,30 +47,68 @@ class Encoding:
         features: Features,
         problem: Problem,
         balance: bool,
-        describe: Callable[[slice, Any], None],
+        describe: Callable[[slice, Any], None] | None = None,
         is_small: bool = False,
+        seed: int = 0,
     ) -> None:
-        space = problem.observation_space
+        space, n_envs = problem.observation_space, problem.adapter.n_envs
+        if features is None and isinstance(space, spaces.Box):
+            warm_up = max(WARM_UP, _WARM_UP_PER_COPY * n_envs)
+            n_tilings, n_slots = _SMALL_TILES if is_small else (None, N_SLOTS)
+            features = HashedTiles(space, n_tilings, n_slots, warm_up, seed)
+        elif type(features) is HashedTiles:
+            features = copy.deepcopy(features)  # learning sets their scale
         self.function = features if callable(features) else None
         self.matrix: Matrix = None
-        self._describe = describe
+        self._built_in: BoxFeatures | None = None
         numbering = problem.states or (Numbering(space, "obs") if is_finite(space) else None)
         if numbering and (self.function is None or numbering.size <= _MAX_TABULATED):
             self.observations: Any = numbering
             self._tabulate(features, numbering, balance)
+        elif not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
+            raise TypeError(f"{space} is not supported: flatten it with FlattenObservation")
         elif self.function is None:
             raise TypeError(
-                f"observations from {space} need features: pass a function of the observation, "
-                "such as asyncrl.features.TileCoding(env.observation_space)"
+                f"on {space}, features must be a function of the observation, not a table"
             )
-        elif isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
-            self._make_ring(space, problem.adapter.n_envs)
         else:
-            raise TypeError(f"{space} is not supported: flatten it with FlattenObservation")
+            self._make_ring(space, n_envs)
+            if describe:
+                self.listen(describe)
+
+    def listen(self, describe: Callable[[slice, Any], None]) -> None:
+        """From now on, tell `describe` of each observation that borrows a row."""
+        if self.matrix is None and describe not in self.observations.listeners:
+            self.observations.listeners.append(describe)
 
     def feeding(self, learner: Learner, state: State) -> Learner:
         """`learner`, with the features of each row ready before it reads them."""
-        return learner
+        if self.matrix is not None:
+            return learner
+        ring, features = self.observations, self._built_in
+        ring.streams = state["streams.state"]
+        if features is None:
+            return learner
+        if isinstance(features, HashedTiles):
+            for name, array in stored.describe(features)[1].items():
+                state.hold(name, array)
+            stored.check(features)  # this runs again after the state is restored
+        ring.versions[:] = NEW
+        if isinstance(self.rows, SparseMatrix):
+            rows = self.rows.indices.reshape(ring.size, -1), np.zeros((ring.size, 0))
+        else:
+            rows = np.zeros((ring.size, 0), np.uint32), self.rows.values
+        scratch, version = np.zeros(features.n_axes), np.zeros(1, np.int64)
+        return Encoded(
+            learner,
+            features.encoder,
+            ring.points,
+            ring.versions,
+            version,
+            scratch,
+            *rows,
+            self.norms,
+        )
 
     def zeros(self, *leading: int) -> np.ndarray:
         """Weights, padded to whole blocks."""
@@ -67,6 +118,10 @@ class Encoding:
     def to_user(self, weights: np.ndarray) -> np.ndarray:
         return weights[..., : self.n_features] * self.units
 
+    def to_view(self, weights: np.ndarray) -> np.ndarray:
+        """`to_user` for a moment's use, which spares a Box's many weights a copy."""
+        return weights[..., : self.n_features] if self.matrix is None else self.to_user(weights)
+
     def predict(self, weights: np.ndarray, observations: Element) -> np.ndarray:
         """Φ·weights for one observation or a batch. `weights` may have a column per action."""
         if self.matrix is not None:
@@ -74,10 +129,12 @@ class Encoding:
             values, batch_shape = self.matrix[states.ravel()] @ weights, states.shape
         else:
             batch, batch_shape = self.observations.as_batch(observations)
-            if type(self.function) is feature_maps.TileCoding:
-                values = weights[self.function.active(batch)].sum(axis=1)
-            else:
+            if (tiles := self._built_in) is None or not tiles.n_tilings:
                 values = self._evaluate(batch) @ weights
+            elif len(active := tiles.encode(batch)[0]) <= _GATHERED:
+                values = weights[active].sum(axis=1)
+            else:
+                values = binary(active, self.n_features) @ weights
         return values.reshape(batch_shape + weights.shape[1:])
 
     def _set_size(self, n_features: int) -> None:
@@ -111,13 +168,21 @@ class Encoding:
             probe = np.clip(np.zeros(space.shape, space.dtype), space.low, space.high)
         else:
             probe = np.zeros(space.shape, space.dtype) + getattr(space, "start", 0)
-        sample = feature_maps.evaluate(self.function, probe[None])
-        self._set_size(sample.shape[1])
-        self._room = getattr(self.function, "n_tilings", self.width)
+        if stored.is_built_in(self.function):
+            self._built_in = features = self.function
+            features.encode(probe[None])  # refuses a map that was made for another space
+            n_features, is_sparse = features.n_features, features.n_tilings > 0
+        else:
+            sample = feature_maps.evaluate(self.function, probe[None])
+            n_features, is_sparse = sample.shape[1], sparse.issparse(sample)
+        self._set_size(n_features)
+        self._room = getattr(self.function, "n_tilings", 0) or self.width
         size = 8 * max(n_envs, int(np.clip(2**17 // self._room, 2, 512)))
-        self.observations = RecentObservations(space, size, self._write)
+        self.observations = RecentObservations(space, size, n_envs)
+        if self._built_in is None:
+            self.listen(self._write)
         self.norms = np.zeros(size)
-        if sparse.issparse(sample):
+        if is_sparse:
             validation.fits_in_memory("the recent features", 12 * size * self._room)
             spans = (self._room * (np.arange(size)[:, None] + [0, 1])).astype(np.uint32)
             slots = size * self._room
@@ -132,10 +197,7 @@ class Encoding:
         return validation.shaped("features", matrix, (len(observations), self.n_features))
 
     def _write(self, rows: slice, observations: np.ndarray) -> None:
-        if type(self.function) is feature_maps.TileCoding:  # spares building a sparse matrix
-            active = self.function.active(observations)
-            self.rows.indices.reshape(-1, self._room)[rows], self.norms[rows] = active, self._room
-        elif not isinstance(self.rows, SparseMatrix):
+        if not isinstance(self.rows, SparseMatrix):
             matrix = feature_maps.dense(self._evaluate(observations))
             self.rows.values[rows, : self.n_features] = matrix
             self.norms[rows] = np.einsum("sd,sd->s", matrix, matrix)
@@ -146,4 +208,3 @@ class Encoding:
             self.rows.indices[slots], self.rows.values[slots] = matrix.indices, matrix.data
             self.rows.spans[rows, 1] = begins + counts
             self.norms[rows] = matrix.power(2).sum(axis=1)
-        self._describe(rows, observations)

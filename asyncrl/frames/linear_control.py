@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from asyncrl import policies, validation
 from asyncrl.aliases import Arrays, Element, Features
 from asyncrl.frames import default_steps
-from asyncrl.frames.base import Rows, Snapshot, recommended
+from asyncrl.frames.base import Rows, Snapshot, recommended, split_seed
 from asyncrl.frames.clock import Clock
 from asyncrl.frames.encoding import Encoding
 from asyncrl.frames.fields import Field, State, per_pair
@@ -40,6 +40,7 @@ class LinearControl(NamedTuple):
     features: FeatureMatrix
     norms: np.ndarray  # each row's ‖φ‖²
     table: Records  # each row's legal actions and visits, and room for its Q and π
+    evidence: np.ndarray  # for each action, the sum of the features where it was taken
     clock: Clock
     gamma: float
     epsilon: float
@@ -59,6 +60,7 @@ class LinearControl(NamedTuple):
         delta = step.reward + discount * there.Q[best] - phi.dot(self.rule.theta[a])
         self.rule.update(Choice(phi, next_phi, a, best, delta, discount, alpha, beta))
         self.table[s].visits[a] += 1
+        phi.add_to(self.evidence[a])
         return delta
 
 
@@ -84,10 +86,15 @@ class LinearControlFrame(LinearFrame):
         theta0: ArrayLike | None,
         seed: int | None,
     ) -> None:
-        encoding = Encoding(features, problem, default_steps.are_scaled(steps), self._forget_masks)
+        layout = int(split_seed(seed)[3])
+        encoding = Encoding(features, problem, default_steps.are_scaled(steps), seed=layout)
         scratch = per_pair(1 / problem.actions.size)._replace(saved=False)
         row = dict.fromkeys(("Q", "pi", "uniform"), scratch)
-        super().__init__(problem, encoding, make_rule, row | dict(fields), steps, seed)
+        own = {
+            "evidence": Field(("action", "feature")),
+            "is_given": Field((1,), theta0 is not None, bool),
+        }
+        super().__init__(problem, encoding, make_rule, row | own | dict(fields), steps, seed)
         self.epsilon = epsilon
         self.tables |= {"Q", "pi"} if self.has_states else set()
         if theta0 is not None:
@@ -100,27 +107,31 @@ class LinearControlFrame(LinearFrame):
     def n_parameters(self) -> int:
         return max(self.rule.theta.size, self.legal.size * self.has_states)
 
-    def assemble(self) -> LinearControl:
-        parts = (self.encoding.rows, self.encoding.norms, self.state.table, self.clock)
-        return LinearControl(self.rule, *parts, self.problem.gamma, self.epsilon)
+    def assemble(self) -> Learner:
+        return self.encoding.feeding(self._control(self.epsilon), self.state)
 
     def greedy_learner(self) -> Learner:
-        return self.assemble()._replace(epsilon=0.0)
+        return self._control(epsilon=0.0)
 
     def follow_masks(self, states: Rows) -> None:
         self.state["uniform"][states] = policies.uniform(self.legal[states])
+        if self.is_masked:
+            self.encoding.listen(self._forget_masks)
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
         self.follow_masks(slice(None))
+        if not self.state["evidence"].any():  # format version 1 had none, but w moves likewise
+            self.state["evidence"][:] = self.rule.w
 
     def action_values(self, observations: Element) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Q, the legal actions, and those that Q is no placeholder for; of one state or many."""
-        theta = self.encoding.to_user(self.rule.theta)
+        theta = self.encoding.to_view(self.rule.theta)
         Q = self.encoding.predict(theta.T, observations)
         states = self.encoding.observations.indices(observations) if self.has_states else None
         legal = np.ones(Q.shape, bool) if states is None else self.legal[states]
-        return Q, legal, _has_evidence(Q, 0 if states is None else self.state["visits"][states])
+        overlap = self.encoding.predict(self._evidence, observations)
+        return Q, legal, self._is_known(overlap, states)
 
     def probabilities(
         self, observations: Element, exploring: bool, allowed: np.ndarray | None = None
@@ -137,7 +148,7 @@ class LinearControlFrame(LinearFrame):
                 Q = self.encoding.matrix[states] @ found["theta"].T
                 if mdp is not None:
                     Q[mdp.terminal[states]] = 0
-                tried = _has_evidence(Q, self.state["visits"][states])
+                tried = self._is_known(self.encoding.matrix[states] @ self._evidence, states)
                 found |= {
                     "Q": Q,
                     "pi": recommended(np.zeros(Q.shape), Q, self.legal[states], tried),
@@ -150,12 +161,20 @@ class LinearControlFrame(LinearFrame):
     def values(self, snapshot: Snapshot) -> np.ndarray:
         return np.einsum("sa,sa->s", snapshot.parameters["pi"], snapshot.parameters["Q"])
 
+    def _control(self, epsilon: float) -> LinearControl:
+        parts = (self.encoding.rows, self.encoding.norms, self.state.table)
+        return LinearControl(
+            self.rule, *parts, self.state["evidence"], self.clock, self.problem.gamma, epsilon
+        )
+
     def _forget_masks(self, rows: slice, observations: np.ndarray) -> None:
-        if self.is_masked:
-            self.legal[rows] = True
-            self.follow_masks(rows)
+        self.legal[rows], self.state["uniform"][rows] = True, 1 / self.actions.size
 
+    @property
+    def _evidence(self) -> np.ndarray:
+        return self.encoding.to_view(self.state["evidence"]).T
 
-def _has_evidence(Q: np.ndarray, visits: np.ndarray | int) -> np.ndarray:
-    """An action not tried here may have been where the features are alike, and Q then shows it."""
-    return (Q != 0) | (visits > 0)
+    def _is_known(self, overlap: np.ndarray, states: Rows | None) -> np.ndarray:
+        """An action that was not tried here may have been where the features are alike."""
+        is_known = (overlap != 0) | self.state["is_given"][0]
+        return is_known if states is None else is_known | (self.state["visits"][states] > 0)

@@ -1,5 +1,7 @@
 """The driver that steps one Gymnasium environment from Python."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,10 @@ from asyncrl.frames.base import Frame
 from asyncrl.frames.run import NOWHERE
 from asyncrl.loops import kernels
 from asyncrl.loops.driver import Driver
+from asyncrl.loops.points import REFUSED, Shortcut
 from asyncrl.validation import MAX_MAGNITUDE
+
+_NUMBERS = (float, int, np.float64)
 
 
 class Stepper(Driver):
@@ -20,7 +25,9 @@ class Stepper(Driver):
         super().__init__(frame)
         self._adapter, self._seed, self._n_resets = adapter, seed, 0
         self._actions = list(frame.actions.all_elements())
-        self._observe = kernels.bind_observe(frame.learner, frame.run)
+        if not frame.has_states:  # classic control checks a NumPy integer sooner than Python's
+            self._actions = [*map(frame.actions.elements, range(frame.actions.size))]
+        self._shortcut = Shortcut.of(frame, None)
         self._choose = kernels.choose.bind(frame.learner, frame.run, 0)
         # A known model's masks are in place already.
         self._masks = None if frame.problem.mdp else adapter.mask_reader(frame.actions)
@@ -34,25 +41,40 @@ class Stepper(Driver):
         state, action, length = self._pending or self._reset()[1:]
         self._pending = None  # after an exception, the environment's state is unknown
         frame, run, index = self.frame, self.frame.run, self.frame.observations.index
-        step, observe, actions = self._adapter.env.step, self._observe, self._actions
+        step, actions = self._adapter.env.step, self._actions
+        dtype, shape, rounds, observe_point = self._shortcut
         reader, limit = self._masks, frame.episode_limit or kernels.NO_LIMIT
+        always_asks, key, largest = reader and reader.ask, masks.KEY, MAX_MAGNITUDE
+        is_plain = dtype is not None and not (always_asks or frame.is_masked)
         for _ in range(n_rounds):
             taken = action
             obs, reward, terminated, truncated, info = step(actions[taken])
-            if type(reward) not in (float, int) or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
+            if type(reward) not in _NUMBERS or not abs(reward) <= largest:
                 reward = validation.reward(reward)
-            next_state, length, fresh = index(obs), length + 1, None
+            length, fresh, action = length + 1, None, REFUSED
             truncated = truncated or length >= limit
-            if reader and not terminated and (reader.ask or masks.KEY in info):
-                frame.restrict(next_state, reader(info.get(masks.KEY)))
-            action = observe(
-                frame.learner, run, 0, state, taken, reward, next_state, terminated, truncated, 0.0
-            )
+            if is_plain and key not in info and type(obs) is np.ndarray:  # noqa: SIM102
+                if obs.dtype is dtype and obs.shape == shape:
+                    next_state = state ^ 1  # a free row
+                    action = observe_point(
+                        frame.learner, run, obs, rounds, state, taken, reward, next_state,
+                        terminated, truncated,
+                    )  # fmt: skip
+            if action == REFUSED:
+                next_state = index(obs)
+                if reader and not terminated and (always_asks or key in info):
+                    frame.restrict(next_state, reader(info.get(key)))
+                    is_plain = False
+                action = self._observe(
+                    frame.learner, run, 0, state, taken, reward, next_state, terminated, truncated,
+                    0.0,
+                )  # fmt: skip
             if action == kernels.DIVERGED:
                 return False
             state = next_state
             if terminated or truncated:
                 fresh, state, action, length = self._reset()
+                is_plain &= not frame.is_masked
         self._pending, self._left_at = (state, action, length), self._adapter.usage()
         self._last = taken, obs, reward, terminated, truncated, info, fresh
         return True
@@ -68,6 +90,11 @@ class Stepper(Driver):
             "infos": [{"TimeLimit.truncated": False} | info],
         }
 
+    @cached_property
+    def _observe(self) -> Callable[..., int]:
+        """Compiled only when needed, since the shortcut may serve every step."""
+        return kernels.bind_observe(self.frame.learner, self.frame.run)
+
     def _reset(self) -> tuple[Element, int, int, int]:
         frame = self.frame
         obs, info = self._adapter.env.reset(seed=None if self._n_resets else self._seed)
@@ -75,6 +102,8 @@ class Stepper(Driver):
         frame.run.streams["state"] = NOWHERE
         state = frame.observations.index(obs)
         frame.starts.append(state)
+        if self._shortcut.dtype is None and not frame.has_states:
+            self._shortcut = Shortcut.of(frame, obs)
         if self._masks:
             frame.restrict(state, self._masks(info.get(masks.KEY)))
         return obs, state, self._choose(frame.learner, frame.run, state), 0
