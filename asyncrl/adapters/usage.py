@@ -13,7 +13,8 @@ OF_A_WORKER = ("_elapsed_steps", "np_random")  # another process can always send
 
 
 def of_layers(layers: Iterable[object]) -> list[object]:
-    return comparable(vars(layer).get(name) for layer in layers for name in _OF_A_LAYER)
+    # Not through `vars`, which would slow every later step of the environment by a tenth.
+    return comparable(getattr(layer, name, None) for layer in layers for name in _OF_A_LAYER)
 
 
 def comparable(values: Iterable[object]) -> list[object]:

@@ -9,6 +9,7 @@ from asyncrl.agents.emphatic_td import EmphaticTD
 from asyncrl.agents.expected_sarsa import ExpectedSarsa
 from asyncrl.agents.greedy_gq import GreedyGQ
 from asyncrl.agents.gtd2 import GTD2
+from asyncrl.agents.linear_actor_critic import LinearActorCritic
 from asyncrl.agents.lstd import LSTD
 from asyncrl.agents.q_learning import QLearning
 from asyncrl.agents.sarsa import Sarsa
@@ -32,6 +33,7 @@ LEARNERS: dict[str, type[Agent]] = {
     "double-q-learning": DoubleQLearning,
     "sarsa": Sarsa,
     "expected-sarsa": ExpectedSarsa,
+    "linear-actor-critic": LinearActorCritic,
     "greedy-gq": GreedyGQ,
     "tdc": TDC,
     "td": TD,
@@ -68,6 +70,7 @@ __all__ = [
     "ExpectedSarsa",
     "Field",
     "GreedyGQ",
+    "LinearActorCritic",
     "Objective",
     "PredictionAgent",
     "QLearning",

@@ -188,7 +188,7 @@ class Frame(abc.ABC):
         self.learner, states = self.assemble(), self.run.streams["state"]
         validation.indices("the step count", self.run.tally["steps"], 2**62)
         if isinstance(self.observations, RecentObservations):
-            going_on, states[:], self.observations.last = states[0] != NOWHERE, NOWHERE, None
+            going_on, states[:] = states[0] != NOWHERE, NOWHERE
             if going_on and "last_observation" in arrays:
                 states[0] = self.observations.index(arrays["last_observation"])
             return
