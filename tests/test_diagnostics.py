@@ -71,7 +71,7 @@ def test_what_the_model_breaks():
     }
     assert failures(check(TDC("asyncrl/Baird-v0"))) == {"A nonsingular", "C nonsingular"}
     assert failures(check(TD("asyncrl/ThetaTwoTheta-v0"))) == {"stable"}
-    assert "2.4e-05" in check(TDC("asyncrl/Baird-v0"))["enough steps"].figure
+    assert "2.4e-05" in check(TDC("asyncrl/Baird-v0", theta_step=SHORT))["enough steps"].figure
 
 
 @pytest.mark.parametrize("problem", ["Baird", "Garnet"])

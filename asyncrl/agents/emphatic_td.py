@@ -35,7 +35,7 @@ class EmphaticTD(PredictionAgent):
 
     likely_cause = "products of importance weights have outgrown the step size"
     step_names = ("theta_step",)
-    is_emphatic = True
+    is_emphatic = extends_td = True
     fields = {"carried": per_stream()}
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray, carried: np.ndarray) -> EmphaticRule:

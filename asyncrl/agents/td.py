@@ -30,6 +30,7 @@ class TD(PredictionAgent):
 
     likely_cause = "off-policy TD is unstable with these features (use TDC), or the step is too big"
     step_names = ("theta_step",)
+    extends_td = True
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> TDRule:
         return TDRule(theta)

@@ -55,6 +55,7 @@ class TDRC(PredictionAgent):
     The other arguments are TDC's. With the default `w_step`, `beta` is in units of max‖φ‖².
     """
 
+    extends_td = True
     fields = {"shrinkage": per_run(1.0)}
 
     def __init__(

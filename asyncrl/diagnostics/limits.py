@@ -11,7 +11,8 @@ from asyncrl.sa.path import Path, record_steps
 def limit(agent: Agent) -> Limit:
     """For ActorCritic, π̇ ∈ best_response(Q^π) − π, with Σ(V* − V^π) as its Lyapunov function.
 
-    For TDC, θ̇ = AᵀC⁻¹(b − Aθ), with the MSPBE; likewise for its relatives.
+    For TDC, θ̇ = AᵀC⁻¹(b − Aθ), with the MSPBE; likewise for its relatives. With default steps the
+    field is that of the basis and the clocks in use, and TD's while w is held at 0.
     """
     return agent.objective.limit()
 

@@ -38,6 +38,13 @@ class Clock(NamedTuple):
         theta_step = _scaled(self.theta_steps.at(n), self.scales_theta, max_norm * dial.max_rho)
         return theta_step, _scaled(self.w_steps.at(n), self.scales_w, max_norm)
 
+    def w_unit(self) -> float:
+        """What w's step is divided by."""
+        return self.dials[0].max_norm if self.scales_w else 1.0
+
+    def n_updates(self) -> int:
+        return self.dials[0].n
+
 
 @inline
 def _scaled(step: float, scales: bool, maximum: float) -> float:

@@ -11,13 +11,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from asyncrl.frames.basis import fit_constant
 from asyncrl.frames.encoding import Encoding
+from asyncrl.frames.feature_clocks import USUAL_HORIZON
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw, Step
 
+LONG_WAIT = 1e6  # a sum of steps that 10⁷ updates reach with room to spare
 _TIME_CONSTANTS = 4  # to wait before the step halves
-_SAMPLED_ROWS = 2048
 
 
 class Scales(NamedTuple):
@@ -26,6 +27,8 @@ class Scales(NamedTuple):
     encoding: Encoding
     horizon: float
     max_rho: float
+    is_averaged: bool = False  # then θ's step falls more slowly, since the average quells noise
+    least_wait: float = 0.0
 
 
 def are_scaled(given: Mapping[str, Step | None]) -> bool:
@@ -33,9 +36,9 @@ def are_scaled(given: Mapping[str, Step | None]) -> bool:
     return all(isinstance(step, ScaledPowerLaw | None) for step in given.values())
 
 
-def for_gradient_methods(scales: Scales) -> dict[str, PowerLaw]:
+def for_gradient_methods(scales: Scales, power: int = 2) -> dict[str, PowerLaw]:
     """w's step falls more slowly than θ's, and not long before it, or θ would not be stable."""
-    slow = _theta_step(scales, power=2)
+    slow = _theta_step(scales, power)
     return {"theta_step": slow, "w_step": ScaledPowerLaw(0.2, 0.6, max(1e3, slow.offset / 100))}
 
 
@@ -43,23 +46,35 @@ def for_one_timescale(scales: Scales) -> dict[str, PowerLaw]:
     return dict.fromkeys(("theta_step", "w_step"), _theta_step(scales, power=1))
 
 
+def for_feature_clocks(gamma: float) -> dict[str, PowerLaw]:
+    """Under the step 3H/n, TD's slowest mode fades like n⁻³, and larger steps only add bias.
+
+    Beyond the usual horizon H is an estimate, so the step falls more slowly, to be safe.
+    """
+    is_known = gamma <= 1 - 1 / USUAL_HORIZON
+    offset = round(3 / (1 - gamma) if is_known else 3 * USUAL_HORIZON)
+    return {
+        "theta_step": ScaledPowerLaw(1, 1 if is_known else 0.8, offset),
+        "w_step": ScaledPowerLaw(0.2, 0.6, offset),
+    }
+
+
+def wait(scales: Scales, power: int) -> float:
+    """What θ's steps must sum to. `power` is 1 for TD, and 2 for gradient methods."""
+    return _TIME_CONSTANTS * scales.max_rho * _settling_time(scales.encoding, scales.horizon, power)
+
+
 def _theta_step(scales: Scales, power: int) -> ScaledPowerLaw:
-    settling_time = _settling_time(scales.encoding, scales.horizon, power)
-    needed = _TIME_CONSTANTS * scales.max_rho * settling_time
-    size = float(np.clip(needed / 2e6, 0.2, 0.6))
-    return ScaledPowerLaw(size, 1.0, float(np.clip(needed / size, 5e3, 1e8)))
+    needed = max(wait(scales, power), scales.least_wait)
+    size, exponent = float(np.clip(needed / 2e6, 0.2, 0.6)), 0.8 if scales.is_averaged else 1.0
+    return ScaledPowerLaw(size, exponent, float(np.clip(needed / size, 5e3, 1e8)))
 
 
 def _settling_time(encoding: Encoding, horizon: float, power: int) -> float:
     """The slowest mode's time constant, in steps of size 1/max‖φ‖²."""
     if encoding.matrix is None or not encoding.norms.any():
         return 40 * horizon**power
-    [used] = np.nonzero(encoding.norms)
-    stride = 1 if sparse.issparse(encoding.matrix) else -(-len(used) // _SAMPLED_ROWS)
-    units = sparse.diags_array(encoding.units / np.sqrt(encoding.norms.max()))
-    Phi = encoding.matrix[used[::stride]] @ units
-    constant = sparse.linalg.lsqr(Phi, np.ones(Phi.shape[0]), iter_lim=20)[0]
-    share = min(float(np.mean(Phi @ constant)), 1.0)
+    (constant, share), norms = fit_constant(encoding), encoding.norms[encoding.norms > 0]
     level = constant @ constant / max(share, 1e-9) / (1 - share + share / horizon) ** power
-    others = 2 * min(Phi.shape) * encoding.norms.max() / encoding.norms[used].mean()
+    others = 2 * min(len(norms), encoding.n_features) * norms.max() / norms.mean()
     return float(f"{max(level, others):.2g}")  # rounded, so that rescaling changes no digit

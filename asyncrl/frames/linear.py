@@ -25,6 +25,7 @@ class LinearFrame(Frame):
 
     Args:
         memory: how much of one step's importance weight reaches the next, through a trace.
+        working: the features that the rule sees, if they are not the user's `encoding`.
     """
 
     def __init__(
@@ -38,10 +39,12 @@ class LinearFrame(Frame):
         lam: float = 0.0,
         max_rho: float = 1.0,
         memory: float = 0.0,
+        working: Encoding | None = None,
     ) -> None:
-        super().__init__(problem, encoding.observations, fields, seed, encoding.width)
+        self.working = working = working or encoding
+        super().__init__(problem, encoding.observations, fields, seed, working.width)
         self.encoding, self.steps, self.lam = encoding, steps, lam
-        self.clock = make_clock(self.state, steps, encoding.norms.max(), max_rho, memory)
+        self.clock = make_clock(self.state, steps, working.norms.max(), max_rho, memory)
         self.traces = self._make_traces()
         self.state.hold("units", encoding.units.copy())
         self.rule = self.state.take_over(make_rule(self.state))
@@ -58,9 +61,16 @@ class LinearFrame(Frame):
 
     def parameters(self, states: Rows) -> Arrays:
         """A rule that keeps its weights in another form gives them by a method `_current`."""
-        rule, found = self.rule, super().parameters(states)
+        rule, found = self.reported_rule(), super().parameters(states)
         current = rule._current() if hasattr(rule, "_current") else rule._asdict()
-        return found | {k: self.encoding.to_user(current[k]) for k in self._weights if k in found}
+        return found | {k: self.to_user(current[k]) for k in self._weights if k in found}
+
+    def reported_rule(self) -> LinearRule:
+        """The rule, with the weights that users see."""
+        return self.rule
+
+    def to_user(self, weights: np.ndarray) -> np.ndarray:
+        return self.working.to_user(weights)
 
     def effective_steps(self) -> dict[str, PowerLaw]:
         return unscaled(self.steps, self.clock)
@@ -74,9 +84,10 @@ class LinearFrame(Frame):
         validation.indices("the clock", dials["n"], MAX_COUNT)
         for name in ("max_norm", "max_rho"):
             dials[name] = np.maximum(dials[name], known[name])
-        n_features, units = self.encoding.n_features, self.encoding.units
+        n_features, units = self.working.n_features, self.encoding.units
+        change = self.state["units"] / units if self.working is self.encoding else 1.0
         for name in set(self._weights) & set(self.rule._fields):
-            getattr(self.rule, name)[..., :n_features] *= self.state["units"] / units
+            getattr(self.rule, name)[..., :n_features] *= change
         self.state["units"][:] = units
         if isinstance(self.traces, SparseTraces):
             validation.indices("a trace's length", self.traces.counts, n_features + 1)
@@ -90,12 +101,12 @@ class LinearFrame(Frame):
             return NoTraces()
         traces: Traces
         n_streams = self.problem.adapter.n_envs
-        if isinstance(self.encoding.rows, SparseMatrix):
-            values, floors = self.encoding.zeros(2, n_streams)
+        if isinstance(self.working.rows, SparseMatrix):
+            values, floors = self.working.zeros(2, n_streams)
             indices, places = np.zeros((2, *values.shape), np.uint32)
             traces = SparseTraces(np.zeros(n_streams, np.int64), indices, values, floors, places)
         else:
-            traces = DenseTraces(self.encoding.zeros(n_streams))
+            traces = DenseTraces(self.working.zeros(n_streams))
         for name, array in traces._asdict().items():
             self.state.hold(f"{type(traces).__name__}.{name}", array, "stream")
         return traces

@@ -14,11 +14,13 @@ from asyncrl.frames.base import Rows, Snapshot, first_zero, split_seed
 from asyncrl.frames.default_steps import Scales
 from asyncrl.frames.encoding import Encoding
 from asyncrl.frames.fields import Field, State, per_pair
-from asyncrl.frames.linear import LinearFrame, LinearRule
+from asyncrl.frames.linear import LinearRule
+from asyncrl.frames.plan import Method, make_plan
+from asyncrl.frames.planned import PlannedFrame
 from asyncrl.frames.run import Learner
 from asyncrl.frames.sample import OffPolicy
 from asyncrl.problem import Problem
-from asyncrl.schedules import PowerLaw, Step, as_schedule
+from asyncrl.schedules import Step
 from asyncrl.trajectory.log import MISSING_PROBABILITIES
 
 TARGET, BEHAVIOR = "target_policy", "behavior_policy"
@@ -26,7 +28,7 @@ _COLUMNS = {TARGET: "target", BEHAVIOR: "behavior"}
 _ROW = dict.fromkeys(("cumulative", "behavior", "target"), per_pair()._replace(saved=False))
 
 
-class PredictionFrame(LinearFrame):
+class PredictionFrame(PlannedFrame):
     """What is not `given` comes from the benchmark problem, if the environment is one."""
 
     def __init__(
@@ -37,11 +39,9 @@ class PredictionFrame(LinearFrame):
         make_rule: Callable[[State], LinearRule],
         fields: Mapping[str, Field],
         steps: Mapping[str, Step | None],
-        defaults: Callable[[Scales], Mapping[str, PowerLaw]],
+        method: Method,
         theta0: ArrayLike | None,
         lam: float,
-        is_emphatic: bool,
-        is_quadratic: bool,
         seed: int | None,
     ) -> None:
         if benchmark := problem.benchmark:
@@ -51,13 +51,13 @@ class PredictionFrame(LinearFrame):
         if given[TARGET] is None:
             raise ValueError("target_policy is required: it is the policy whose value is learned")
         balance = default_steps.are_scaled(steps)
-        encoding = Encoding(features, problem, balance, self._describe, is_small=is_quadratic)
+        encoding = Encoding(features, problem, balance, self._describe, method.is_quadratic)
         if theta0 is None and benchmark and _is_same(encoding.matrix, benchmark.features):
             theta0 = benchmark.theta0
         self.theta0 = validation.finite(
             "theta0", 0 if theta0 is None else theta0, encoding.units.shape
         ).copy()
-        self.given, self.is_emphatic, self._functions = given, is_emphatic, {}
+        self.given, self.is_emphatic, self._functions = given, method.is_emphatic, {}
         self._tables: Arrays = {}  # as given, before any mask
         if encoding.matrix is not None:
             self._tables = _tabulate(problem, encoding, given)
@@ -69,19 +69,16 @@ class PredictionFrame(LinearFrame):
                 self._functions[name] = function
         max_rho = _max_rho(*self._tables.values()) if self._tables else 1.0
         scales = Scales(encoding, problem.horizon, max_rho)
-        usual = defaults(scales) if None in steps.values() else {}
-        schedules = {name: as_schedule(name, step, usual.get(name)) for name, step in steps.items()}
-        memory = problem.gamma * (1.0 if is_emphatic else lam)
-        super().__init__(
-            problem, encoding, make_rule, _ROW | dict(fields), schedules, seed, lam, max_rho, memory
-        )
+        memory = problem.gamma * (1.0 if method.is_emphatic else lam)
+        plan = make_plan(method, steps, scales, problem, has_memory=memory > 0)
+        super().__init__(problem, plan, make_rule, _ROW | dict(fields), seed, lam, max_rho, memory)
         self.target, self.behavior = self.state["target"], self.state["behavior"]
         self.target[:] = self._tables.get(TARGET, 0.0)
         self._set_behavior(slice(None), self._tables.get(BEHAVIOR, policies.uniform(self.legal)))
         # An agent or a maskable model plays its policy given that the action is legal.
         self._tables = {k: v for k, v in self._tables.items() if given_policy.heeds_masks(given[k])}
         self.adopt(problem)
-        self.rule.theta[: encoding.n_features] = self.theta0 / encoding.units
+        self.start(self.theta0, _max_rhos(self.target, self.behavior))
         self.learner = self.assemble()
 
     @cached_property
@@ -157,9 +154,10 @@ class PredictionFrame(LinearFrame):
         return values if mdp is None else np.where(mdp.terminal[snapshot.states], 0.0, values)
 
     def _off_policy(self, acts_on_target: bool) -> OffPolicy:
-        parts = (self.encoding.rows, self.encoding.norms, self.state.table, self.traces, self.clock)
+        parts = (self.working.rows, self.working.norms, self.state.table, self.traces)
+        timing = (self.feature_clocks or self.clock, self.warm_start or self.average)
         self.rule = self.state.refresh(self.rule)
-        return OffPolicy(self.rule, *parts, self.problem.gamma, self.lam, acts_on_target)
+        return OffPolicy(self.rule, *parts, *timing, self.problem.gamma, self.lam, acts_on_target)
 
     def _policy_at(self, name: str, batch: np.ndarray) -> np.ndarray:
         shape = (len(batch), self.actions.size)
@@ -200,7 +198,11 @@ def _tabulate(problem: Problem, encoding: Encoding, given: dict[str, Policy]) ->
 
 
 def _max_rho(target: np.ndarray, behavior: np.ndarray) -> float:
-    return float((target / np.where(behavior > 0, behavior, 1)).max(initial=1))
+    return float(_max_rhos(target, behavior).max())
+
+
+def _max_rhos(target: np.ndarray, behavior: np.ndarray) -> np.ndarray:
+    return (target / np.where(behavior > 0, behavior, 1)).max(axis=1, initial=1)
 
 
 def _is_same(matrix: Features, features: Features) -> bool:

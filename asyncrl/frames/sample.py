@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asyncrl.frames.average import Average, LastIterate
 from asyncrl.frames.clock import Clock
+from asyncrl.frames.feature_clocks import FeatureClocks
 from asyncrl.frames.linear import LinearRule, Traces
 from asyncrl.frames.run import Transition
+from asyncrl.frames.warm_start import WarmStart
 from asyncrl.jit import Records, compiled, rows
 from asyncrl.jit.primitives import multiply_add
 from asyncrl.jit.vectors import FeatureMatrix, Vector
@@ -44,7 +47,8 @@ class OffPolicy(NamedTuple):
     norms: np.ndarray  # each row's ‖φ‖²
     table: Records  # each row's `target`, `behavior` with its `cumulative`, and `visits`
     traces: Traces
-    clock: Clock
+    clock: Clock | FeatureClocks
+    average: LastIterate | Average | WarmStart
     gamma: float
     lam: float
     acts_on_target: bool
@@ -65,11 +69,12 @@ class OffPolicy(NamedTuple):
         phi, next_phi = self.features.vector(step.state), self.features.vector(step.next_state)
         discount = 0.0 if step.terminated else self.gamma
         delta = multiply_add(discount, next_phi.dot(theta), step.reward - phi.dot(theta))
-        unit = self.clock.dials[0].max_norm if self.clock.scales_w else 1.0
+        beta, unit = beta * self.average.w_share(), self.clock.w_unit()
         self.rule.update(
             Sample(
                 phi, next_phi, rho, step.reward, delta, discount, self.gamma, self.lam,
                 alpha, beta, unit, step.first, step.stream, self.traces,
             )
         )  # fmt: skip
+        self.average.follow(theta, self.clock.n_updates(), phi, rho, step)
         return delta

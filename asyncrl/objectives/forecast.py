@@ -1,54 +1,63 @@
-"""How many steps a linear learner needs, from the spectrum of its averaged ODE.
+"""Whether a linear learner's run is long enough, and what to do if it is not."""
 
-The forecast is of the error left from the start. Noise comes on top of it.
-"""
-
-import numpy as np
-from scipy import linalg
+import math
+from collections.abc import Callable
 
 from asyncrl.assumptions import Finding
-from asyncrl.exact.errors import PredictionErrors
-from asyncrl.frames.prediction import PredictionFrame
 from asyncrl.objectives.base import TOLERANCE
+from asyncrl.objectives.mean_path import MeanPath, Position
 
-_FAR_FUTURE = 1e15
+_FAR_FUTURE = 1e12
+_AIM = TOLERANCE / 2  # advice leaves room for what the forecast leaves out
 
 
 def enough_steps(
-    frame: PredictionFrame, truth: PredictionErrors, gain: np.ndarray, planned: int, binding: bool
+    path: MeanPath, planned: int, binding: bool, by_default: Callable[[], MeanPath]
 ) -> list[Finding]:
-    """Unless the plan is `binding`, falling short of it is a note and not a failure."""
-    step, units = frame.effective_steps()["theta_step"], frame.encoding.units
-    rates = gain @ truth.point.A
-    spectrum = np.linalg.eigvals(rates / units[:, None] * units).real
-    spectrum = spectrum[np.abs(spectrum) > 1e-13 * np.abs(spectrum).max(initial=0)]
-    if (spectrum < 0).any():
-        figure = f"the mean update has the eigenvalue {spectrum.min():.2g}, so theta diverges"
-        return [Finding("stable", False, figure, "use TDC or TDRC")]
-    if not len(spectrum):
-        return []
-    snapshot = frame.snapshot()
-    done, offset = frame.num_timesteps, snapshot.parameters["theta"] - truth.point.theta
-    clock = frame.clocks("theta_step", snapshot).item()
+    """Unless the plan is `binding`, falling short of it is a note and not a failure.
 
-    def error_after(n_more: float) -> float:
-        elapsed = min(step.total(clock + n_more) - step.total(clock), 50 / spectrum.min())
-        left = linalg.expm(-elapsed * rates) @ offset
-        return float(truth(truth.point.theta + left)["relative_distance"])
-
-    error = error_after(max(planned - done, 0))
+    `by_default` gives the path of a new agent like this one, but with no step given.
+    """
+    frame, rate = path.frame, ""
+    if not frame.plan.is_table:  # where the mean update is known to be stable
+        if (slowest := path.slowest_rate()) is None:
+            return []
+        if slowest < 0:
+            figure = f"the mean update has the eigenvalue {slowest:.2g}, so theta diverges"
+            return [Finding("stable", False, figure, "use TDC")]
+        rate = f" (slowest rate {slowest:.2g})"
+    done, now = frame.num_timesteps, path.now()
+    end = path.advance(now, now.n + max(planned - done, 0))
+    error = path.error(end)
     figure = (
         f"after {max(planned, done):,} steps the values {'are' if planned <= done else 'will be'} "
-        f"{error:.2%} from their limit (slowest rate {spectrum.min():.2g})"
+        f"{error:.2%} from their limit{rate}"
     )
     if error <= TOLERANCE:
         return [Finding("enough steps", True, figure)]
-    horizons = np.geomspace(max(planned, 1), _FAR_FUTURE, 12)
-    needed = next((n for n in horizons if error_after(n) <= TOLERANCE), None)
-    remedy = f"about {needed:.0e} more steps would do" if needed else "no number of steps would do"
-    wanted = 4 / spectrum.min()
-    advice = (
-        f"{remedy}; or raise theta_step's offset, so that the steps sum to {wanted:.2g} "
-        f"instead of {step.total(max(planned, 1)):.2g}"
-    )
+    remedies = []
+    if needed := _steps_needed(path, now, end):
+        remedies.append(f"learn for {needed:,} more steps")
+    if not frame.plan.is_default:
+        other = by_default()
+        if other.error(other.advance(other.start(), max(planned, done))) <= _AIM:
+            remedies.append("start again with no step sizes given")
+    advice = "; or ".join([*remedies, "use LSTD, which makes the most of each step"])
     return [Finding("enough steps", False if binding else None, figure, advice)]
+
+
+def _steps_needed(path: MeanPath, now: Position, ahead: Position) -> int | None:
+    """Beyond `now`, rounded up to one digit. What the mean path does not explain is noise."""
+    noise = 0.0
+    if now.n:
+        explained = path.error(path.advance(path.start(), now.n))
+        noise = math.sqrt(max(path.error(now) ** 2 - explained**2, 0))
+    step, is_averaged = path.frame.steps["theta_step"], path.frame.plan.is_default
+    while ahead.n < _FAR_FUTURE:
+        ahead = path.advance(ahead, max(2 * ahead.n, 1000))
+        # An average's variance falls like 1/n, and the last iterate's like its step.
+        left = now.n / ahead.n if is_averaged else step(ahead.n) / (step(now.n + 1) or 1)
+        if math.hypot(path.error(ahead), noise * math.sqrt(left)) <= _AIM:
+            unit = 10 ** int(math.log10(ahead.n - now.n))
+            return math.ceil((ahead.n - now.n) / unit) * unit
+    return None

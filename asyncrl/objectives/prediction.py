@@ -1,5 +1,6 @@
 """The fixed point of linear temporal-difference learning."""
 
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from asyncrl.frames.base import Snapshot
 from asyncrl.frames.prediction import PredictionFrame
 from asyncrl.objectives.base import TOLERANCE, Limit, Objective
 from asyncrl.objectives.forecast import enough_steps
+from asyncrl.objectives.mean_path import MeanPath
 
 if TYPE_CHECKING:
     from asyncrl.training.prediction import PredictionAgent
@@ -56,26 +58,51 @@ class TDFixedPoint(Objective):
         )
 
     def findings(self, planned: int, is_binding: bool) -> list[Finding]:
-        frame, gain = self.frame, self._gain()
+        frame, path = self.frame, self._mean_path()
         figure = f"the behaviour takes every action of the target; max rho = {frame.max_rho:.3g}"
         return [
             assumptions.irreducibility(self.mdp, frame.behavior, frame.episode_limit),
             Finding("coverage", True, figure),  # or the agent would have been refused
             *assumptions.nonsingular(self.answer.point),
-            *([] if gain is None else enough_steps(frame, self.answer, gain, planned, is_binding)),
+            *([] if path is None else enough_steps(path, planned, is_binding, self._by_default)),
         ]
 
     def limit(self) -> Limit:
-        if (gain := self._gain()) is None:
+        if (path := self._mean_path()) is None:
             return super().limit()
-        point = self.answer.point
-        return Limit(lambda theta: gain @ (point.b - point.A @ theta), point.w, point.mspbe)
+        frame, point = self.frame, self.answer.point
+        gain = path.to_user @ path.gain @ path.to_user.T
+
+        def field(theta: np.ndarray) -> np.ndarray:
+            return gain @ (point.b - point.A @ theta)
+
+        def largest_error(theta: np.ndarray) -> float:
+            errors = frame.encoding.matrix @ theta - self.answer.limit
+            return float(np.abs(errors[point.distribution > 0]).max())
+
+        def residual(theta: np.ndarray) -> float:
+            """The MSPBE, with the equal weights that their own clocks give the features."""
+            return float(np.square(frame.from_user(point.w(theta))).sum())
+
+        if frame.holds_w:
+            return Limit(field, np.zeros_like, largest_error)
+        if frame.feature_clocks:
+            return Limit(field, point.w, residual if self.agent.is_gradient else largest_error)
+        return Limit(field, point.w, point.mspbe)
 
     def component_names(self) -> list[str]:
-        return super().component_names()[: self.frame.encoding.n_features]
+        return [f"θ[{i}]" for i in range(self.frame.encoding.n_features)]
 
-    def _gain(self) -> np.ndarray | None:
-        """G in the user's units."""
-        point, units = self.answer.point, np.outer(*[self.frame.encoding.units] * 2)
-        gain = self.agent.gain(point.A * units, point.C * units)
-        return None if gain is None else gain * units
+    def _mean_path(self) -> MeanPath | None:
+        """None if the learner gives no gain."""
+        if self.agent.gain(np.eye(1), np.eye(1)) is None:
+            return None
+        return MeanPath(self.frame, self.mdp, self.answer, self.agent.gain)
+
+    def _by_default(self) -> MeanPath:
+        arguments = self.agent.arguments()
+        arguments.update(dict.fromkeys(self.agent.step_names))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", assumptions.AssumptionWarning)
+            other = type(self.agent)(self.problem, **arguments)
+        return MeanPath(other.frame, self.mdp, self.answer, other.gain)

@@ -17,6 +17,7 @@ from asyncrl.frames import default_steps
 from asyncrl.frames.default_steps import Scales
 from asyncrl.frames.fields import State, per_feature
 from asyncrl.frames.linear import LinearRule
+from asyncrl.frames.plan import Method
 from asyncrl.frames.prediction import BEHAVIOR, TARGET, PredictionFrame
 from asyncrl.objectives import Objective, TDFixedPoint
 from asyncrl.problem import Problem
@@ -36,6 +37,9 @@ class PredictionAgent(Agent, abc.ABC):
     step_names: ClassVar[tuple[str, ...]] = _STEPS
     is_emphatic: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False  # in the features, so the default ones are few
+    # These two let the defaults do more; see frames/plan.py.
+    extends_td: ClassVar[bool] = False
+    is_gradient: ClassVar[bool] = False
     lam: float
 
     theta = parameter("theta", "A copy of the value weights.")
@@ -71,8 +75,8 @@ class PredictionAgent(Agent, abc.ABC):
             engine: "compiled" simulates a known model, "python" steps the environment.
             device: accepted for Stable-Baselines3's sake; everything runs on the CPU.
 
-        A step is a number or a PowerLaw, used as given. The defaults adapt to the scale of the
-        features and of the importance weights.
+        A step is a number or a PowerLaw, used as given. With no step given, the steps adapt to
+        the features and the importance weights, and `theta` is an average over the run.
         """
         self.problem, self.lam = Problem.of(env, gamma), validation.number("lam", lam, 0, 1)
         steps = {"theta_step": theta_step, "w_step": w_step}
@@ -87,11 +91,13 @@ class PredictionAgent(Agent, abc.ABC):
             )
 
         given = {TARGET: target_policy, BEHAVIOR: behavior_policy}
+        traits = (self.is_emphatic, self.is_quadratic, self.extends_td, self.is_gradient)
         frame = PredictionFrame(
-            self.problem, features, given, make_rule, fields, steps, self.default_steps, theta0,
-            self.lam, self.is_emphatic, self.is_quadratic, seed,
+            self.problem, features, given, make_rule, fields, steps,
+            Method(self.default_steps, *traits), theta0, self.lam, seed,
         )  # fmt: skip
-        settings = {"seed": seed, **frame.steps, "theta0": frame.theta0, "lam": self.lam}
+        chosen = steps if frame.plan.is_default else frame.steps
+        settings = {"seed": seed, **chosen, "theta0": frame.theta0, "lam": self.lam}
         super().__init__(frame, settings, tensorboard_log, engine, verbose)
 
     def __init_subclass__(cls) -> None:
@@ -135,7 +141,11 @@ class PredictionAgent(Agent, abc.ABC):
 
     def assumptions(self) -> list[Finding]:
         traces = [trace_bound(self.lam, self.gamma, self.frame.max_rho)] if self.lam else []
-        return super().assumptions() + traces
+        found = super().assumptions() + traces
+        if self.frame.holds_w:
+            figure = f"0 until the values settle, and then {self.step_sizes['w_step']}"
+            return [Finding("w_step", True, figure) if f.name == "w_step" else f for f in found]
+        return found
 
     def arguments(self) -> dict[str, Any]:
         own = {"features": self.frame.encoding.function or self.frame.encoding.matrix}
