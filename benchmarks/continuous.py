@@ -65,7 +65,9 @@ def main():
         model.learn(n_steps)
         seconds = time.perf_counter() - began
         earned, _ = evaluate_policy(model, make_vec_env(POLE, 10, seed=1), 10)
-        print(f"| {type(model).__name__} | {n_steps:,} | {seconds:.1f} | {earned:.0f} |", flush=True)
+        print(
+            f"| {type(model).__name__} | {n_steps:,} | {seconds:.1f} | {earned:.0f} |", flush=True
+        )
 
 
 if __name__ == "__main__":
