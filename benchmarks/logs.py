@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 import asyncrl
-from asyncrl import Trajectory, envs
-from asyncrl.evaluation import improve
+from asyncrl import Trajectory, envs, improve
 
 
 def recording(n_rows):

@@ -98,3 +98,10 @@ def test_continuous_observations_with_features():
         blurred, lambda obs: TARGET[int(obs[0])], 0.9, lambda obs: np.arange(5) == int(obs[0])
     )
     assert result.estimate == pytest.approx(asyncrl.evaluate(log, TARGET, 0.9).estimate)
+
+
+def test_continuous_observations_get_features_by_default():
+    log = asyncrl.record(CONTINUING, None, 3000, 0)
+    blurred = log.replace(obs=log.obs + 0.5, next_obs=log.next_obs + 0.5)
+    result = asyncrl.evaluate(blurred, lambda obs: TARGET[int(obs)], 0.9, confidence=0.999, seed=0)
+    assert result.low < exact.evaluate(CONTINUING, TARGET)[log.obs[0]] < result.high < result.low + 3

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -6,8 +9,7 @@ from helpers import random_mdp, seeds
 from hypothesis import given, settings
 
 import asyncrl
-from asyncrl import FiniteMDP, Trajectory, envs, exact
-from asyncrl.evaluation import improve
+from asyncrl import FiniteMDP, Trajectory, envs, exact, improve
 
 
 def worth(mdp, policy):
@@ -121,3 +123,12 @@ def test_the_command_writes_a_policy_that_evaluate_reads(cli):
         "difference"
     )
     assert "flatters" in cli(f"evaluate old.csv {words} --target policy.xlsx")[2]
+
+
+def test_the_manuals_commands_print_what_it_shows(cli):
+    page = (Path(__file__).parents[1] / "docs" / "decisions.md").read_text(encoding="utf-8")
+    code, commands, shown = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("python", "console", "text"))
+    exec(code[0], {})
+    for command, expected in zip(commands, shown, strict=True):
+        status, out, _ = cli(command.removeprefix("asyncrl "))
+        assert (status, re.sub(r"[\d.,]", "", out)) == (0, re.sub(r"[\d.,]", "", expected))

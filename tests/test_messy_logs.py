@@ -99,6 +99,8 @@ def test_a_log_as_a_spreadsheet_means_it(tmp_path, text):
         (CLEAN.replace("2024-03-01", "soon"), "line 5: date must be a number or a date"),
         (CLEAN.replace("bob,2024-03", ",2024-03"), "line 5: customer is missing"),
         (CLEAN.replace("01,new", "01,New"), "differ only in case"),
+        (CLEAN.replace("01,new", "01,new."), "differ only in how they are typed"),
+        ("s,a,r,sp,done\n0,0,0,1,0\nNA,0,0,1,1\n", "line 3: obs is missing"),
         (CLEAN.replace("done", "left"), "last_row='terminated'"),
         (CLEAN.replace("done", "s").replace("state", "observation"), "could be the obs column"),
         (CLEAN.replace("reward", "margin"), r"lacks 'reward'.*columns="),
@@ -224,3 +226,8 @@ def test_an_array_is_not_matched_to_text_by_guess():
     for same in (best.policy, best.policy.get):
         assert asyncrl.evaluate(log, same, 0.9, start="gold").estimate == pytest.approx(by_array)
     assert by_array == pytest.approx(best.values["gold"], abs=0.5)
+
+
+def test_a_decimal_level_is_one_state_beside_text(tmp_path):
+    log = load_text(tmp_path, "s,a,r,sp,done\n0.25,u,0,0.50,0\n0.50,u,1,gone,1\n")
+    assert steps(log) == [(0.25, "u", 0, 0.5), (0.5, "u", 1, None)]

@@ -12,7 +12,7 @@ from asyncrl.aliases import Element, Environment, Features, Policy
 from asyncrl.evaluation import bootstrap, fits, ranges, weights
 from asyncrl.evaluation.fits import MAX_UNSUPPORTED, Fit
 from asyncrl.evaluation.numbered_log import NumberedLog
-from asyncrl.features import as_matrix
+from asyncrl.features import SmoothBasis, as_matrix
 from asyncrl.trajectory import Trajectory
 
 
@@ -93,8 +93,9 @@ def evaluate(
     Args:
         target_policy: a dict by label, a table, a function, a Stable-Baselines3 model, an agent,
             or "logged" for the behaviour itself. It must not have been chosen on this log.
-        features: a matrix or a function; by default one-hot. With features, the interval is
-            for the TD fixed point, which is the true value only if they can represent it.
+        features: a matrix or a function; by default one-hot, or a SmoothBasis for continuous
+            observations. With features, the interval is for the TD fixed point, which is the true
+            value only if they can represent it.
         start: an observation, several, or a distribution; by default the logged episode starts.
         baseline: another policy. The result is then the target's value minus this one's.
         behavior_policy: gives the probabilities, in place of the log's `behavior_prob`.
@@ -103,7 +104,7 @@ def evaluate(
     """
     gamma, confidence = checked("evaluate", trajectory, gamma, confidence)
     if features is None and trajectory.obs.dtype.kind == "f":
-        raise ValueError("continuous observations need features: pass a function of them")
+        features = SmoothBasis(trajectory.obs)
     sample = NumberedLog(trajectory, start, env, (target_policy, baseline, behavior_policy))
     extent = ranges.of_log(sample.log, gamma, reward_range)
     compared = {"target_policy": target_policy} | (

@@ -89,7 +89,7 @@ def tabular(
     values = paid + meets * np.clip(typical, *extent.likely_values)
     estimate, gaps = float(sample.initial @ values), _name(sample, weights, exposure)
     values[blind] = np.nan
-    edge = _edge(sample, visits, exposure, extent.is_sparse)
+    edge = _edge(sample, visits, exposure, extent)
     return Fit(estimate, values, None, worst, best, unsupported, gaps, edge)
 
 
@@ -168,16 +168,18 @@ def _name(sample: NumberedLog, weights: Weights, exposure: np.ndarray) -> list[s
 
 
 def _edge(
-    sample: NumberedLog, visits: np.ndarray, exposure: np.ndarray, is_sparse: bool
+    sample: NumberedLog, visits: np.ndarray, exposure: np.ndarray, extent: Range
 ) -> str | None:
     """Where the log thins out, there may be states and rewards that it has not found at all."""
     rows = sample.n_rows + 1
     is_thin, crowding = rows <= _FEW_ROWS, visits / rows
     usual = visits.sum() / rows.sum()
-    is_crowded = is_thin & (
-        crowding > (max(0.001, 1.5 * usual) if is_sparse else max(0.01, 5 * usual))
-    )
-    if not is_crowded.any() and not (is_sparse and exposure @ is_thin > MAX_UNSUPPORTED):
+    if not extent.is_sparse:
+        is_edge = (is_thin & (crowding > max(0.01, 5 * usual))).any()
+    else:
+        is_crowded = (is_thin & (crowding > max(0.001, 1.5 * usual))).any()
+        is_edge = exposure @ is_thin > MAX_UNSUPPORTED or (is_crowded and not extent.has_prize)
+    if not is_edge:
         return None
     [name] = sample.names(sample.places[[np.argmax(crowding * is_thin)]])
     return str(name)

@@ -38,7 +38,7 @@ class Sheet(NamedTuple):
 
 
 def read(path: PathLike, header: Header, as_text: bool) -> Sheet:
-    """Unless `as_text`, pandas parses a CSV's columns of plain numbers, which is far quicker."""
+    """Unless `as_text`, pandas infers the types of a CSV's columns, which is far quicker."""
     kind = _usable_format(path)
     with open(path, "rb") as file, _explained():
         if kind == "parquet":
@@ -47,7 +47,7 @@ def read(path: PathLike, header: Header, as_text: bool) -> Sheet:
             return Sheet(frame)
         if kind == "excel":
             return _read_excel(file, header)
-        return _read_csv(file, None if kind == "csv" else kind, header, as_text)
+        return _read_csv(Path(path).absolute(), None if kind == "csv" else kind, header, as_text)
 
 
 def write(path: PathLike, frame: pd.DataFrame) -> None:
@@ -58,7 +58,9 @@ def write(path: PathLike, frame: pd.DataFrame) -> None:
     texts = [title for title, column in frame.items() if column.dtype.kind == "O"]
     with replace_atomically(path) as file:
         if kind == "parquet":
-            uniform = {title: _of_one_type(frame[title]) for title in texts}
+            uniform = {
+                x: frame[x].map(str, na_action="ignore") for x in texts if _is_mixed(frame[x])
+            }
             frame.assign(**uniform).to_parquet(file, index=False)
         elif kind == "excel":
             _write_excel(file, frame)
@@ -92,14 +94,13 @@ def _explained() -> Iterator[None]:
         raise ValueError(f"the file is not a table: {str(error).strip()}") from None
 
 
-def _read_csv(file: BinaryIO, compression: str | None, header: Header, as_text: bool) -> Sheet:
+def _read_csv(path: Path, compression: str | None, header: Header, as_text: bool) -> Sheet:
     def parse(**options: Any) -> pd.DataFrame:
-        file.seek(0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.ParserWarning)  # spare cells: see below
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns: likewise
             return pd.read_csv(
-                file,
+                path,  # with which pandas can use several threads
                 compression=compression,
                 encoding="utf-8-sig",
                 index_col=False,
@@ -119,16 +120,18 @@ def _read_csv(file: BinaryIO, compression: str | None, header: Header, as_text: 
         "decimal": mark,
         "skiprows": n_above,
         "names": range(width + 1),
-        "skipinitialspace": True,
+        "skipinitialspace": any(f"{separator} " in line for line, _ in readings),  # it is slow
         "na_values": [""],
         **_EXACT_FLOATS,
     }
-    sample = parse(**layout, nrows=_SAMPLE_ROWS, dtype=object)
-    types = {i: "category" if sample[i].nunique() < _SAMPLE_ROWS / 20 else object for i in sample}
-    numeric = [] if as_text else [i for i in range(width) if _are_numbers(sample[i], mark)]
-    frame = parse(**layout, dtype={i: kind for i, kind in types.items() if i not in numeric})
-    if mixed := [i for i in numeric if frame[i].dtype.kind not in "if"]:
-        frame[mixed] = parse(**layout, dtype=object)[mixed]
+    if as_text:
+        frame = parse(**layout, dtype=str)
+    else:
+        sample = parse(**layout, nrows=_SAMPLE_ROWS, dtype=object)
+        frame = parse(**layout, dtype={i: str for i in range(width) if _has_codes(sample[i])})
+        # pandas infers types a chunk at a time, so a late `1,200.25` leaves a mixture.
+        if mixed := [i for i in range(width) if _is_mixed(frame[i])]:
+            frame[mixed] = parse(**layout, dtype=str)[mixed]
     frame.index += n_above + 1
     if (spare := frame.pop(width).notna()).any():
         raise ValueError(
@@ -138,11 +141,14 @@ def _read_csv(file: BinaryIO, compression: str | None, header: Header, as_text: 
     return Sheet(frame, separator)
 
 
-def _are_numbers(cells: pd.Series, mark: str) -> bool:
-    """Whether a float loses nothing of them, as it would of `007` or a 20-digit id."""
-    pattern = re.compile(rf"-?(0|[1-9]\d{{0,14}})(\{mark}\d+)?([eE][+-]?\d+)?")
-    distinct = cells.dropna().unique()
-    return len(distinct) > 0 and all(map(pattern.fullmatch, distinct))
+def _has_codes(cells: pd.Series) -> bool:
+    """Whether a float would lose something of them, as of `007` or a 20-digit id."""
+    return any(re.fullmatch(r"\s*[+-]?(0\d+|\d{16,})\s*", cell) for cell in cells.dropna().unique())
+
+
+def _is_mixed(column: pd.Series) -> bool:
+    kind = pd.api.types.infer_dtype(column) if column.dtype == object else None
+    return kind in ("mixed", "mixed-integer", "unknown-array")
 
 
 def _read_excel(file: BinaryIO, header: Header) -> Sheet:
@@ -174,11 +180,6 @@ def _write_excel(file: BinaryIO, frame: pd.DataFrame) -> None:
                     cell.data_type = "s"  # openpyxl takes "=…" for a formula
     except IllegalCharacterError:
         raise ValueError("a worksheet cannot hold control characters: use .csv") from None
-
-
-def _of_one_type(column: pd.Series) -> pd.Series:
-    is_mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "unknown-array")
-    return column.map(str, na_action="ignore") if is_mixed else column
 
 
 def _guarded(column: pd.Series) -> np.ndarray:

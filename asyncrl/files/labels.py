@@ -36,10 +36,10 @@ def find(wanted: Iterable[Any], labels: Sequence[Hashable]) -> np.ndarray:
     found = np.array([exact.get(label, -1) for label in wanted], np.int64)
     if (found < 0).any():
         spelled: dict[Hashable, int] = {}
-        for position, key in enumerate(map(_spelling, labels)):
+        for position, key in enumerate(map(spelling, labels)):
             spelled[key] = -1 if key in spelled else position
         for i in np.flatnonzero(found < 0):
-            found[i] = spelled.get(_spelling(wanted[i]), -1)
+            found[i] = spelled.get(spelling(wanted[i]), -1)
     return found
 
 
@@ -62,8 +62,10 @@ def case_twins(labels: Iterable[Hashable]) -> tuple[str, str] | None:
     """Two spellings of one name, which would silently be two states."""
     spellings: dict[str, str] = {}
     for label in (label for label in labels if isinstance(label, str)):
-        if spellings.setdefault(label.casefold(), label) != label:
-            return spellings[label.casefold()], label
+        words = unicodedata.normalize("NFKC", label).replace("\u200b", "").casefold().split()
+        key = re.sub(r"(?<=[^\W\d])\.$", "", " ".join(words))
+        if spellings.setdefault(key, label) != label:
+            return spellings[key], label
     return None
 
 
@@ -83,8 +85,10 @@ def from_json(stored: Any) -> Any:
     return tuple(map(from_json, stored)) if isinstance(stored, list) else stored
 
 
-def _spelling(label: Hashable) -> Hashable:
+def spelling(label: Hashable) -> Hashable:
+    """What a label has in common with every way that a file may give it back."""
     if isinstance(label, numbers.Real) and not isinstance(label, bool):
         return plain(label)
     text = unicodedata.normalize("NFC", str(plain(label)).strip())
+    text = text.lower() if text.lower() in ("true", "false") else text
     return float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else from_text(text)

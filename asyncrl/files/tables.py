@@ -18,6 +18,9 @@ __all__ = ["Table", "write"]
 _TRUE = {"1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"}
 _FALSE = {"", "0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso"}
 _GROUPED = r"\D*[1-9]\d{0,2}[,.]\d{3}\D*"  # "1,000" is one or a thousand
+_NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null"}  # among numbers; elsewhere they are names
+_NUMBER = re.compile(r"-?\d[\d.,]*([eE][+-]?\d+)?")
+_MOST_LEVELS = 100
 _CURRENCY = "[$€£¥₹]"
 
 
@@ -81,9 +84,11 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether every cell that is not blank is a number, and none a code such as `007`."""
-        if self.column(name).dtype.kind in "iuf":
+        if self.column(name).dtype.kind in ("iuf" if self._separator else "biuf"):
             return True
         cells = self.distinct(name)[1]
+        if len(cells) > _MOST_LEVELS and cells.str.fullmatch(r"-?\d+[.,]\d+").mean() > 0.9:
+            return True  # measurements, among which a word is a mistake and not a label
         digits = (re.sub("[,.]", "", cell) for cell in cells if cell)
         is_code = cells.str.fullmatch(r"0\d+|\d{16,}|\d+[/_]\d+|.*%|\D+").any()
         return not is_code and all(_typed_number(cell) is not None for cell in digits)
@@ -92,13 +97,17 @@ class Table:
         if self.column(name).dtype.kind != "O":
             return self.column(name).isna().to_numpy()
         codes, cells = self.distinct(name)
-        return (cells == "").to_numpy()[codes]
+        is_blank = (cells == "").to_numpy()
+        return is_blank[codes] if is_blank.any() else np.zeros(len(codes), bool)
 
     def distinct(self, name: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's place among the distinct cells, and those as clean text, which may repeat."""
         if name not in self._factorised:
             codes, cells = pd.factorize(self.column(name))
             texts = [self._text(cell) for cell in cells.tolist()] + [""] * bool((codes < 0).any())
+            given = [text for text in texts if text and text.lower() not in _NOT_AVAILABLE]
+            if given and len(given) < len(texts) and all(map(_NUMBER.fullmatch, given)):
+                texts = ["" if text.lower() in _NOT_AVAILABLE else text for text in texts]
             self._factorised[name] = codes, pd.Series(texts, dtype=object)
         return self._factorised[name]
 
@@ -107,14 +116,15 @@ class Table:
         return cells.to_numpy(object)[codes]
 
     def check_spelling(self, found: list[Hashable], names: list[str]) -> None:
-        """Refuse labels, `found` in the columns `names`, that differ only in case."""
+        """Refuse two spellings of one label, among those `found` in the columns `names`."""
         if twins := labels.case_twins(found):
             uses = np.any([self.texts(name) == twins[1] for name in names], axis=0)
-            self.refuse(
-                uses, f"{twins[1]!r} and {twins[0]!r} differ only in case: spell them alike"
-            )
+            how = "case" if twins[0].casefold() == twins[1].casefold() else "how they are typed"
+            self.refuse(uses, f"{twins[1]!r} and {twins[0]!r} differ only in {how}: spell them alike")
 
     def flags(self, name: str) -> np.ndarray:
+        if (column := self.column(name)).dtype == bool:
+            return column.to_numpy()
         codes, cells = self.distinct(name)
         cells = cells.str.lower()
         if (bad := ~cells.isin(_TRUE | _FALSE).to_numpy()).any():
@@ -219,8 +229,9 @@ class Table:
 
 
 def _typed_number(cell: str) -> float | None:
-    """Also reads `1/3`, `25%`, `1 000`, `$5`, a typographic minus, and `(3)` for -3."""
-    digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", cell).replace("−", "-")
+    """Also reads `1/3`, `25%`, `1 000`, `$5`, a typographic minus, and `(3)` or `3-` for -3."""
+    digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", cell)
+    digits = re.sub(r"^([\d.]+)-$", r"-\1", digits.replace("−", "-"))
     digits = re.sub(rf"\s*{_CURRENCY}\s*", "", digits, count=1)
     digits = re.sub(r"^\(\s*([\d.].*?)\s*\)$", r"-\1", digits)
     scale, digits = 100 if digits.endswith("%") else 1, digits.removesuffix("%").strip()

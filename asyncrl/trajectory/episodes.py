@@ -83,12 +83,12 @@ class _Rows:
             self._follow_time(bool(episode))
         self.are_grouped = bool(episode) or not self._has_next or bool(self._owners[-1])
         self.first = self._starts()
-        if self._time is None and "time" not in header.given:
-            self._check_order(bool(episode))
         if not (
             episode or self._has_next or "episode" in header.given or "episode_start" in columns
         ):
             self._check_not_interleaved()
+        if self._time is None and "time" not in header.given:
+            self._check_order(bool(episode))
 
     def stop_together(self) -> bool:
         """Whether the episodes all have one length or one last time, as when they are cut off."""

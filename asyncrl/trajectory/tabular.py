@@ -127,10 +127,14 @@ def _elements(table: Table, optional: dict[str, Any]) -> tuple[Arrays, Labels | 
     codes, names = {}, {}
     for name in optional:
         codes[name], names[name] = _texts(table, name)
+    parts = [part for name in optional for part in table.parts(name)]
+    if len(parts) == len(optional) and any(table.column(x).dtype.kind == "f" for x in parts):
+        # Beside a column that pandas has read as numbers, "0.50" must be 0.5 too.
+        names = {name: [x and labels.spelling(x) for x in own] for name, own in names.items()}
     known = labelling.in_order(x for each in names.values() for x in each if x is not None)
-    for parts in zip(*(table.parts(name) for name in optional), strict=True):
-        spellings = [cell for part in parts for cell in table.distinct(part)[1]]
-        table.check_spelling(spellings, list(parts))
+    for alike in zip(*(table.parts(name) for name in optional), strict=True):
+        spellings = [cell for part in alike for cell in table.distinct(part)[1]]
+        table.check_spelling(spellings, list(alike))
     return {name: labels.find(names[name], known)[codes[name]] for name in optional}, known
 
 
