@@ -1,5 +1,6 @@
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import random_mdp, random_policy
 
@@ -104,4 +105,13 @@ def test_continuous_observations_get_features_by_default():
     log = asyncrl.record(CONTINUING, None, 3000, 0)
     blurred = log.replace(obs=log.obs + 0.5, next_obs=log.next_obs + 0.5)
     result = asyncrl.evaluate(blurred, lambda obs: TARGET[int(obs)], 0.9, confidence=0.999, seed=0)
-    assert result.low < exact.evaluate(CONTINUING, TARGET)[log.obs[0]] < result.high < result.low + 3
+    assert (
+        result.low < exact.evaluate(CONTINUING, TARGET)[log.obs[0]] < result.high < result.low + 3
+    )
+
+
+def test_a_series_goes_by_its_index_and_a_start_may_be_a_dict():
+    log, actions = asyncrl.record(CONTINUING, None, 3000, 0), [0, 1, 2, 0, 2]
+    expected = asyncrl.evaluate(log, actions, 0.9).value
+    result = asyncrl.evaluate(log, pd.Series(actions)[::-1], 0.9, start={0: 0.25, 3: 0.75})
+    assert result.estimate == pytest.approx(0.25 * expected[0] + 0.75 * expected[3])

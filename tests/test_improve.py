@@ -127,7 +127,10 @@ def test_the_command_writes_a_policy_that_evaluate_reads(cli):
 
 def test_the_manuals_commands_print_what_it_shows(cli):
     page = (Path(__file__).parents[1] / "docs" / "decisions.md").read_text(encoding="utf-8")
-    code, commands, shown = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("python", "console", "text"))
+    code, commands, shown = (
+        re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)
+        for kind in ("python", "console", "text")
+    )
     exec(code[0], {})
     for command, expected in zip(commands, shown, strict=True):
         status, out, _ = cli(command.removeprefix("asyncrl "))

@@ -191,3 +191,9 @@ def test_an_agent_goes_by_label_whatever_the_order_of_the_log_or_the_model(cli):
     assert asyncrl.evaluate(
         Trajectory.load("recorded.csv"), exact.solve(model).pi, 0.5
     ).estimate == pytest.approx(1)
+
+
+def test_new_states_do_not_inherit_the_labels():
+    log = chain([0, 1, 2], [0, 1], state_labels=("a", "b", "c"), action_labels=("x", "y"))
+    merged = log.replace(obs=log.obs // 2, next_obs=log.next_obs // 2)
+    assert (merged.state_labels, merged.action_labels) == (None, ("x", "y"))

@@ -118,6 +118,9 @@ class NumberedLog:
             isinstance(start, Mapping) or is_text or is_parts or (self.by_label and not is_chances)
         ):
             return _start_by_label(start, known)
+        if isinstance(start, Mapping) and log.obs.ndim == 1 and labelling.are_whole(start):
+            chosen, weights = _start_by_label(start, list(start))
+            return np.array(list(start))[chosen], weights
         start = flatten(start) if isinstance(start, tuple | dict) else start
         given = validation.finite("start", start)
         if self.states and given.shape == (self.states.size,) != log.obs.shape[1:]:

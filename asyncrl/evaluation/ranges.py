@@ -8,6 +8,7 @@ from asyncrl import validation
 from asyncrl.trajectory import Trajectory
 
 _MANY_REWARDS = 20
+_RARE = 0.05  # of the rows
 
 
 class Range(NamedTuple):
@@ -18,6 +19,7 @@ class Range(NamedTuple):
     likely_values: tuple[float, float]  # finite: as if no episode outlasted the longest logged
     is_known: bool
     is_sparse: bool  # the rewards take so few values that another, elsewhere, would be no surprise
+    has_prize: bool  # the log has found a rare best reward or, where all are costs, a way to end
 
 
 def of_log(log: Trajectory, gamma: float, stated: tuple[float, float] | None) -> Range:
@@ -57,6 +59,8 @@ def of_log(log: Trajectory, gamma: float, stated: tuple[float, float] | None) ->
         return -_most(-going_on, -ending, gamma, horizon), _most(going_on, ending, gamma, horizon)
 
     is_sparse = len(np.unique(log.reward)) < _MANY_REWARDS
+    best = log.reward.max()
+    has_prize = bool((log.reward == best).mean() < _RARE if best >= 0 else log.terminated.any())
     horizons = (np.inf, longest) if gamma == 1 else (1 / (1 - gamma),) * 2
     return Range(
         (float(rewards.min()), float(rewards.max())),
@@ -64,6 +68,7 @@ def of_log(log: Trajectory, gamma: float, stated: tuple[float, float] | None) ->
         values(horizons[1]),
         is_known,
         is_sparse,
+        has_prize,
     )
 
 

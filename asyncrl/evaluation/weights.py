@@ -88,6 +88,8 @@ def _choices(sample: NumberedLog, name: str, policy: Policy, exploring: bool) ->
     log, acted = sample.log, sample.n_rows > 0
     if isinstance(policy, str):
         raise ValueError(f"{name} must be a policy or {LOGGED!r}, not {policy!r}")
+    if hasattr(policy, "to_dict") and np.ndim(policy) == 1:
+        policy = policy.to_dict()  # a pandas Series goes by its index
     if given_policy.is_plain_function(policy):
         answers = [policy(obs) for obs in sample.observations(sample.places[acted])]
         if _are_labels(sample, answers):
@@ -184,7 +186,7 @@ def _are_positions(given: Sequence[Hashable], known: Sequence[Hashable] | None) 
     """Whether a dict counts from 0, as a recording does, in spite of the recording's labels."""
     if known is None or isinstance(known, Unnumbered):
         return False
-    if not all(isinstance(label, int | np.integer) for label in given):
+    if not labelling.are_whole(given):
         return False
     return (0 in given and 0 not in known) or not any(type(label) is int for label in known)
 

@@ -120,7 +120,9 @@ class Table:
         if twins := labels.case_twins(found):
             uses = np.any([self.texts(name) == twins[1] for name in names], axis=0)
             how = "case" if twins[0].casefold() == twins[1].casefold() else "how they are typed"
-            self.refuse(uses, f"{twins[1]!r} and {twins[0]!r} differ only in {how}: spell them alike")
+            self.refuse(
+                uses, f"{twins[1]!r} and {twins[0]!r} differ only in {how}: spell them alike"
+            )
 
     def flags(self, name: str) -> np.ndarray:
         if (column := self.column(name)).dtype == bool:

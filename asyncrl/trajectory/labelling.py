@@ -53,6 +53,10 @@ def in_order(found: Iterable[Hashable]) -> Unnumbered:
     return Unnumbered(sorted(set(found), key=_rank))
 
 
+def are_whole(given: Iterable[Hashable]) -> bool:
+    return all(isinstance(label, int | np.integer) for label in given)
+
+
 def is_text(values: Element) -> bool:
     if isinstance(values, Mapping) or not np.iterable(values) or isinstance(values, str):
         return False

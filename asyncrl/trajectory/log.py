@@ -186,8 +186,16 @@ class Trajectory:
         return tabular.to_dataframe(self._columns(), self.state_labels, self.action_labels)
 
     def replace(self, **columns: Any) -> "Trajectory":
-        """A copy with some columns changed, such as `behavior_prob`."""
-        return Trajectory(**self._columns() | self._labels() | columns)
+        """A copy with some columns changed, such as `behavior_prob`.
+
+        New states, or new actions, do not inherit the labels of the old ones.
+        """
+        kept = self._labels()
+        if columns.keys() >= {"obs", "next_obs"}:
+            kept.pop("state_labels", None)
+        if "action" in columns:
+            kept.pop("action_labels", None)
+        return Trajectory(**self._columns() | kept | columns)
 
     def renumbered(
         self, state_labels: Sequence[Hashable] | None, action_labels: Sequence[Hashable] | None
@@ -249,7 +257,8 @@ class Trajectory:
         return len(self.reward)
 
     def __getitem__(self, rows: Any) -> "Trajectory":
-        return self.replace(**{name: column[rows] for name, column in self._columns().items()})
+        columns = {name: column[rows] for name, column in self._columns().items()}
+        return Trajectory(**columns | self._labels())
 
     def __repr__(self) -> str:
         return f"Trajectory({len(self):,} steps, {self.episode_start.sum():,} episode starts)"
