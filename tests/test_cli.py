@@ -192,3 +192,14 @@ def test_train_writes_a_policy_that_the_other_commands_read(cli):
     }.items():
         assert cause in cli(line)[2]
     assert sorted(path.name for path in Path("runs").iterdir()) == ["QLearning_1", "TD_1"]
+
+
+def test_a_resume_notices_an_edited_environment(cli, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    code = "import gymnasium\ngymnasium.register('Own-v0', 'gymnasium.envs.toy_text:FrozenLakeEnv')"
+    line = "train q-learning --env own_lake:Own-v0 --steps 100"
+    Path("own_lake.py").write_text(code)
+    assert cli(line)[0] == 0
+    Path("own_lake.py").write_text(f"{code}\nPRIZE = 2")
+    assert "starting one" in cli(f"{line} --resume")[2]
+    assert "own_lake.py has changed" in cli(f"{line} --resume runs/QLearning_1")[2]

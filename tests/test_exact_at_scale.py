@@ -172,20 +172,6 @@ def test_ranks_and_least_singular_values(size, least, rank):
         assert dense.rank_and_least(matrix, 1e-12) == (rank, pytest.approx(least, 1e-3, 1e-14))
 
 
-@pytest.mark.parametrize(
-    ("rates", "later"),
-    [
-        ([[2, 1], [1, 2]], [np.exp(-3) - np.exp(-1), np.exp(-3) + np.exp(-1)]),
-        ([[0, 1], [-1, 0]], [-2 * np.sin(1), 2 * np.cos(1)]),
-        ([[1, 1], [0, 1]], [-2 / np.e, 2 / np.e]),
-    ],
-)
-def test_linear_decay_that_is_symmetric_turning_or_defective(rates, later):
-    spectrum, path = dense.decay(np.array(rates, float), np.array([0.0, 2.0]))
-    np.testing.assert_allclose(path(1), later)
-    assert spectrum.sum() == pytest.approx(np.trace(rates))
-
-
 def test_ctrl_c_gets_out_of_a_call_that_ignores_it():
     release, main = threading.Event(), threading.main_thread().ident
 

@@ -167,3 +167,8 @@ def test_whatever_the_settings_predict_takes_a_logged_action(learner):
     agent = learner(spaces(2, 3), gamma=0.9, epsilon=0.2, seed=0).learn_from(LOG)
     assert not agent.action_probabilities([0, 1])[:, 2].any()
     assert agent.value[1] == pytest.approx(-10, abs=0.01)
+
+
+def test_the_published_recursion_warns_when_an_action_never_logged_looks_best():
+    with pytest.warns(UserWarning, match="never shows some actions"):
+        QLearning(spaces(2, 3), epsilon=0.2).learn_from(LOG)

@@ -1,11 +1,13 @@
 """`asyncrl train`: a run that logs, keeps a checkpoint, and can be resumed."""
 
 import hashlib
+import importlib.util
 import json
 import shlex
 import signal
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +55,9 @@ def train(
     recipe = _read_recipe(folder, given) if folder else {"seed": 0, **given}
     recipe["steps"] = recipe.get("steps", _DEFAULT_STEPS) if steps is None else steps
     recipe["until_converged"] = until_converged or (steps is None and recipe.get("until_converged"))
-    recipe["files"] = _checksums(recipe)
+    before, recipe["files"] = recipe.get("files", {}), _checksums(recipe)
+    for path in (path for path, old in before.items() if recipe["files"].get(path, old) != old):
+        warnings.warn(f"{path} has changed since {folder} learned from it", stacklevel=1)
     agent = _make_agent(recipe, folder.parent if folder else logdir, folder)
     if policy_output:
         _check_policy_output(policy_output, agent, recipe)
@@ -175,6 +179,16 @@ def _meaning(recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checksums(recipe: dict[str, Any]) -> dict[str, str]:
-    """An edited model or policy makes another experiment, though the command is the same."""
-    files = recipes.input_files(recipe.values())
+    """An edited model, policy or module makes another experiment, under the same command."""
+    files, (module, _, name) = (
+        [*recipes.input_files(recipe.values())],
+        str(recipe.get("env")).partition(":"),
+    )
+    if (
+        name
+        and not recipes.is_model_file(recipe["env"])
+        and (spec := importlib.util.find_spec(module))
+        and spec.has_location
+    ):
+        files.append(Path(str(spec.origin)))
     return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

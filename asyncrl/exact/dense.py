@@ -1,7 +1,5 @@
 """Questions about dense, square matrices, each answered by the cheapest factorisation that can."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import linalg, sparse
 
@@ -31,25 +29,6 @@ def rank_and_least(matrix: np.ndarray, negligible: float) -> tuple[int, float]:
     else:
         values = np.linalg.svd(matrix, compute_uv=False, hermitian=(matrix == matrix.T).all())
     return int((values > negligible * max(values.max(), 1)).sum()), float(values.min())
-
-
-def decay(rates: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
-    """The real parts of the eigenvalues of `rates`, and the path of ẋ = −rates·x from `start`.
-
-    One eigendecomposition serves every time, and costs less than one matrix exponential.
-    """
-    if np.abs(rates - rates.T).max() <= 1e-13 * np.abs(rates).max():
-        values, vectors = np.linalg.eigh(rates)
-        weights = start @ vectors
-    else:
-        values, vectors = np.linalg.eig(rates)
-        try:
-            weights = np.linalg.solve(vectors, start)
-        except np.linalg.LinAlgError:
-            weights = np.full(len(start), np.inf)
-    if np.abs(weights).sum() <= 1e8 * np.abs(start).sum():  # or the eigenvectors nearly coincide
-        return values.real, lambda time: (vectors @ (np.exp(-time * values) * weights)).real
-    return values.real, lambda time: linalg.expm(-time * rates) @ start
 
 
 def _least_singular_value(matrix: np.ndarray) -> float:

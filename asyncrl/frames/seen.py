@@ -139,7 +139,10 @@ def _as_bytes(value: Element, leaf: spaces.Space[Any]) -> bytes:
         return array.tobytes()
     typed = (validation.finite("obs", array) + 0.0).astype(leaf.dtype)  # the sum makes −0 into 0
     if typed.dtype.kind != "f" and not np.array_equal(typed, array):
-        raise ValueError(f"obs must hold whole numbers that fit {leaf.dtype}, not {value}")
+        raise ValueError(
+            f"obs must hold whole numbers that fit {leaf.dtype}, not {value}; under VecNormalize, "
+            "pass norm_obs=False"
+        )
     return (typed if typed.dtype.kind == "f" else array.astype(leaf.dtype)).tobytes()
 
 

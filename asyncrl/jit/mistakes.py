@@ -35,6 +35,10 @@ _CAUSES = {
         r"the field \1 cannot be assigned to: make it an array, and write into that"
     ),
     _MISFIT: r"the call does not fit the function's parameters: \1",
+    r">>> .*\bnone\b.*": (
+        r"a value here is None: a function lacks a `return`, or `x.next_action` is read without "
+        "`uses_next_action = True`"
+    ),
     r">>> (?:static_)?[gs]etitem\((.*)\)": r"these types cannot be indexed so: \1",
     r">>> (?!find\()(.*)": r"\1 cannot be compiled for these types",
 }
@@ -91,6 +95,8 @@ def _explain(fingerprint: Fingerprint, error: Exception) -> str | None:
         if function in _FAILURES:
             return _FAILURES[function]
     text = str(error)
+    if unmarked := re.search(r"Unknown attribute 'update' of type (\w+)", _brief(error)):
+        return f"{unmarked[1]} needs a method `update`, and the mark @asyncrl.jit.compiled"
     for function in reversed(fingerprint.users_functions):
         result = _RESULTS.get(function)
         if result == types.none and re.search(r"\bnone\b", text):

@@ -161,7 +161,7 @@ class FiniteMDP:
             if gamma is not None:
                 arguments["gamma"] = gamma
             if arguments.get("gamma") is None:
-                raise ValueError("the file gives no discount: pass gamma")
+                raise ValueError("the file gives no discount: pass gamma, or --gamma to a command")
             return cls(**arguments)
 
     def save(self, path: PathLike) -> None:

@@ -5,6 +5,7 @@ import copy
 import inspect
 import math
 import time
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -85,6 +86,8 @@ class Agent:
 
     def __init_subclass__(cls) -> None:
         for name, field in cls.fields.items():
+            if not isinstance(field, Field):
+                raise TypeError(f"the field {name} must be made by a call, such as per_pair()")
             if field.logged and not hasattr(cls, name):
                 setattr(cls, name, parameter(name))
 
@@ -181,6 +184,12 @@ class Agent:
             self._engine.switch_to("given")
             loop = TrainingLoop(self, lambda: replayer, hooks, self._diverged)
             self._run(loop, len(log), None, progress_bar)
+        if len(log) >= self.frame.observations.size and tables.leans_on_untried(self.frame):
+            warnings.warn(
+                "the log never shows some actions, and their first Q looks best, which inflates "
+                "the other values too. Leave epsilon, critic_step and Q0 unset to rule them out",
+                stacklevel=2,
+            )
         return self
 
     def update(

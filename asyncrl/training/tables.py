@@ -35,6 +35,15 @@ def to_dataframe(frame: Frame) -> "DataFrame":
     return pd.DataFrame({"state": states, **columns})
 
 
+def leans_on_untried(frame: Frame) -> bool:
+    """Whether π prefers an action never tried, in a state that has been visited often."""
+    if "pi" not in frame.logged:
+        return False
+    pi, visits = frame.state["pi"], frame.state["visits"]
+    is_familiar = visits.sum(axis=1) >= 20 * frame.actions.size
+    return bool(((pi[is_familiar] * (visits[is_familiar] == 0)).sum(axis=1) > 0.99).any())
+
+
 def renumbered(log: Trajectory, problem: Problem) -> Trajectory:
     """The log with the problem's numbers in place of labels."""
     states = _wanted(problem.states, log.state_labels, "states")
