@@ -180,15 +180,8 @@ def _meaning(recipe: dict[str, Any]) -> dict[str, Any]:
 
 def _checksums(recipe: dict[str, Any]) -> dict[str, str]:
     """An edited model, policy or module makes another experiment, under the same command."""
-    files, (module, _, name) = (
-        [*recipes.input_files(recipe.values())],
-        str(recipe.get("env")).partition(":"),
-    )
-    if (
-        name
-        and not recipes.is_model_file(recipe["env"])
-        and (spec := importlib.util.find_spec(module))
-        and spec.has_location
-    ):
-        files.append(Path(str(spec.origin)))
+    files, env = [*recipes.input_files(recipe.values())], str(recipe.get("env"))
+    if ":" in env and not recipes.is_model_file(env):
+        module = importlib.util.find_spec(env.partition(":")[0])
+        files += [Path(module.origin)] if module and module.origin and module.has_location else []
     return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
