@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from asyncrl import (
+    GTD2,
     TD,
     TDC,
     ActorCritic,
@@ -65,6 +66,11 @@ def test_overlapping_features_reach_their_own_fixed_point(kind):
     assert agent.frame.plan.basis
     assert not agent.frame.plan.is_table
     assert distance(agent.learn(10**7)) < 0.02
+
+
+def test_a_rule_that_learns_only_through_w_is_not_made_to_wait():
+    assert issubclass(GTD2, TDC)
+    assert GTD2(spaces(1, 1), None, [0], [0]).effective_steps["w_step"].initial > 0
 
 
 def test_tdc_solves_baird_and_td_still_diverges():

@@ -34,7 +34,7 @@ class GTD2Rule(NamedTuple):
 class GTD2(TDC):
     """TDC's forerunner, with the same mean path."""
 
-    extends_td = False
+    is_gradient = True
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> GTD2Rule:
         return GTD2Rule(theta, w)

@@ -10,7 +10,7 @@ A step with ρ = 0 still moves w. With traces, e = ρ(γλe + φ) and θ's corre
 nonsingular, theta_step/w_step → 0 and the iterates stay bounded (their Theorem 5.1).
 """
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,7 @@ class TDC(PredictionAgent):
     """Off-policy linear prediction that converges where TD does not."""
 
     timescales = ("theta_step", "w_step")
-    is_gradient = True
-    extends_td: ClassVar[bool] = True
+    is_gradient = extends_td = True
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray) -> LinearRule:
         return TDCRule(theta, w)

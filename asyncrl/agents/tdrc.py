@@ -77,11 +77,15 @@ class TDRC(PredictionAgent):
         *,
         beta: float = 1.0,
     ) -> None:
-        self.beta = validation.number("beta", beta, low=0)
+        self._beta = validation.number("beta", beta, low=0)
         super().__init__(
             env, features, target_policy, behavior_policy, gamma, theta_step, w_step, theta0, lam,
             seed, tensorboard_log, engine, verbose,
         )  # fmt: skip
+
+    @property
+    def beta(self) -> float:
+        return self._beta
 
     def make_rule(self, theta: np.ndarray, w: np.ndarray, shrinkage: np.ndarray) -> TDRCRule:
         return TDRCRule(theta, w, shrinkage, self.beta)

@@ -102,6 +102,9 @@ class PredictionAgent(Agent, abc.ABC):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        if "make_rule" in vars(cls):  # what holds of the parent's rule need not hold of this one
+            for trait in {"extends_td", "is_gradient"} - vars(cls).keys():
+                setattr(cls, trait, False)
         if "__init__" not in vars(cls) and (unused := set(_STEPS).difference(cls.step_names)):
             cls.__init__ = _without(cls.__init__, unused)  # type: ignore[method-assign]
 
