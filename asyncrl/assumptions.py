@@ -8,9 +8,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from asyncrl import exact
 from asyncrl.aliases import Policy
+from asyncrl.exact import chains
+from asyncrl.exact.dense import rank_and_least
 from asyncrl.mdp import FiniteMDP
 from asyncrl.schedules import PowerLaw, Step, as_schedule
 
@@ -108,18 +111,47 @@ def update_share(
 
     A share that would not come to one update in the `planned` steps is as good as none.
     """
-    needed = exact.reachable(mdp)[:, None] & mdp.action_mask
     shares = exact.stationary_distribution(mdp, behavior, time_limit)[:, None] * behavior
-    state, action = divmod(int(np.where(needed, shares, np.inf).argmin()), mdp.n_actions)
-    figure = (
-        f"{shares[state, action]:.2g} of the steps, for action {mdp.action_labels[action]!r} "
-        f"in state {mdp.state_labels[state]!r}"
-    )
+    least, figure = _least_share(mdp, shares)
     advice = (
         f"{planned:,} steps are unlikely to try it: raise epsilon, lengthen the time limit, or "
         "start episodes in more states"
     )
-    return Finding("least update share", bool(shares[state, action] * planned >= 1), figure, advice)
+    return Finding("least update share", least * planned >= 1, figure, advice)
+
+
+def measured_update_share(
+    mdp: FiniteMDP, visits: np.ndarray, time_limit: int | None, planned: int
+) -> Finding:
+    """`update_share` under the explorer, which has no fixed policy: so from the visits so far.
+
+    Untried pairs fail if they lie beyond the time limit, or outnumber the planned steps to come.
+    """
+    n_steps, untried = visits.sum(), _needed(mdp) & (visits == 0)
+    figure = _least_share(mdp, visits / max(n_steps, 1))[1]
+    holds = untried.sum() <= max(planned - n_steps, 0)
+    if untried.any():
+        figure += f"; the explorer has {untried.sum():,} pairs still to try"
+    if untried.any() and time_limit:
+        from scipy.sparse.csgraph import dijkstra
+
+        moves, starts = chains.of_table(mdp, mdp.uniform_policy).moves, np.flatnonzero(mdp.initial)
+        depths = dijkstra(sparse.csr_array(moves), indices=starts, unweighted=True, min_only=True)
+        holds &= not untried[depths >= time_limit].any()
+    advice = "learn for longer, lengthen the time limit, or start episodes in more states"
+    return Finding("least update share", bool(holds), figure, advice)
+
+
+def _least_share(mdp: FiniteMDP, shares: np.ndarray) -> tuple[float, str]:
+    state, action = divmod(int(np.where(_needed(mdp), shares, np.inf).argmin()), mdp.n_actions)
+    return float(shares[state, action]), (
+        f"{shares[state, action]:.2g} of the steps, for action {mdp.action_labels[action]!r} "
+        f"in state {mdp.state_labels[state]!r}"
+    )
+
+
+def _needed(mdp: FiniteMDP) -> np.ndarray:
+    return exact.reachable(mdp)[:, None] & mdp.action_mask
 
 
 def nonsingular(point: exact.FixedPoint) -> list[Finding]:
@@ -131,9 +163,8 @@ def nonsingular(point: exact.FixedPoint) -> list[Finding]:
     findings = []
     for name, matrix in (("A", point.A), ("C", point.C)):
         scaled = matrix[np.ix_(active, active)] / np.outer(sizes[active], sizes[active])
-        values = np.linalg.svd(scaled, compute_uv=False)
-        rank = int((values > _SINGULAR * max(values[0], 1)).sum())
-        figure = f"rank {rank} of {len(active)}, least singular value {values[-1]:.2g}"
+        rank, least = rank_and_least(scaled, _SINGULAR)
+        figure = f"rank {rank} of {len(active)}, least singular value {least:.2g}"
         advice = "drop redundant features; until then theta has no one limit, so compare values"
         findings.append(Finding(f"{name} nonsingular", rank == len(active), figure, advice))
     return findings

@@ -17,7 +17,7 @@ from asyncrl.spaces import Numbering, is_finite
 
 Labels = Sequence[Hashable] | None
 MOST_LISTED = 10**7  # states; without a model, a larger space gets a row for each state seen
-_LONGEST_HORIZON = 1000.0
+LONGEST_HORIZON = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,8 @@ class Problem:
 
     @property
     def horizon(self) -> float:
-        """1/(1 − γ), capped as γ → 1, and a typical episode at 1. Default steps scale with it."""
-        return 10.0 if self.gamma == 1 else min(1 / (1 - self.gamma), _LONGEST_HORIZON)
+        """1/(1 − γ), capped as γ → 1, and a guess at 1, for steps that do not measure it."""
+        return 10.0 if self.gamma == 1 else min(1 / (1 - self.gamma), LONGEST_HORIZON)
 
     def episode_limit(self, behavior: np.ndarray | None = None) -> int | None:
         """The time limit. A model that has none, but has traps, is given one."""

@@ -78,9 +78,10 @@ _SEGMENT_BITS = 8
 _SEGMENTS = 2**_SEGMENT_BITS
 _DROPPED_BITS = 52 - _SEGMENT_BITS
 _OCTAVES = 96  # enough for n = 2^63 at the least offset
-_TABLE = np.dtype(
+STEP_TABLE = np.dtype(
     [
         ("pace", np.float64),
+        ("start", np.float64),  # at least 1; more skips the first, largest steps
         ("series", np.float64, 5),
         ("octave", np.float64, _OCTAVES),
         ("segment", np.float64, _SEGMENTS),
@@ -101,7 +102,7 @@ class StepSizes(NamedTuple):
 
     def at(self, n: float) -> float:
         table = self.tables[0]
-        x = multiply_add(n - 1.0, table.pace, 1.0)
+        x = multiply_add(n - 1.0, table.pace, table.start)
         leading = np.float64(x).view(np.uint64) >> np.uint64(_DROPPED_BITS)
         d = x / np.uint64(leading << np.uint64(_DROPPED_BITS)).view(np.float64) - 1.0
         series = table.series[4]
@@ -125,8 +126,8 @@ class Constant(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def compile_schedule(schedule: PowerLaw) -> StepSizes:
     power, orders = -schedule.exponent, np.arange(5)
-    tables = np.zeros(1, _TABLE)
-    tables["pace"] = 1 / schedule.offset
+    tables = np.zeros(1, STEP_TABLE)
+    tables["pace"], tables["start"] = 1 / schedule.offset, 1
     tables["series"] = np.cumprod((power - orders) / (orders + 1))
     tables["octave"] = schedule.initial * (2.0 ** np.arange(_OCTAVES)) ** power
     tables["segment"] = (1 + np.arange(_SEGMENTS) / _SEGMENTS) ** power

@@ -44,7 +44,8 @@ class ActorCritic(ControlAgent):
         env: an id, an Env, a vector environment, a FiniteMDP, or anything with the two spaces.
         gamma: by default the model's own, or else 0.99.
         epsilon: the total probability of a uniform legal action: a number or a PowerLaw.
-        critic_step, actor_step: a number or a PowerLaw. The defaults scale with 1/(1 − γ).
+            By default 0.3, and a vanishing share of the steps seeks out little-tried actions.
+        critic_step, actor_step: a number or a PowerLaw. The defaults follow the horizon.
         Q0, pi0: where to start; by default 0 and uniform.
         engine: "compiled" simulates a known model, "python" steps the environment.
         device: accepted for Stable-Baselines3's sake; everything runs on the CPU.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from asyncrl.agents.q_learning import QLearning
 from asyncrl.frames.visit import Visit
 from asyncrl.jit import compiled, flush
-from asyncrl.jit.rows import dot, set_to_best_response
+from asyncrl.jit.rows import dot, mean, set_to_best_response
 from asyncrl.objectives import SoftOptimalPolicy
 from asyncrl.schedules import StepSizes
 
@@ -22,7 +22,7 @@ class ExpectedSarsaRule(NamedTuple):
 
     def update(self, x: Visit) -> float:
         Q, a, ahead = x.here.Q, x.action, x.there
-        value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * dot(ahead.uniform, ahead.Q)
+        value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * mean(ahead.Q, x.tried(ahead))
         delta = x.reward + x.discount * value - Q[a]
         Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
         set_to_best_response(x.here.pi, Q, x.tried(x.here))

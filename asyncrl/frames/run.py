@@ -9,7 +9,23 @@ from asyncrl.jit import Records, aligned_zeros
 NOWHERE = -1  # the state of a stream that is between episodes
 EPISODES_KEPT = 100  # as in Stable-Baselines3's rollout/ep_rew_mean
 
-_STREAM = np.dtype([("state", np.int64), ("length", np.int64), ("total", np.float64)], align=True)
+_STREAM = np.dtype(
+    [
+        ("state", np.int64),
+        ("length", np.int64),
+        ("total", np.float64),
+        # The rest is for frames/explorer.py.
+        ("least_length", np.int64),  # of an episode that is restarted for want of a time limit
+        ("kind", np.int64),  # of the present stretch
+        ("left", np.int64),  # its steps to come
+        ("credit", np.float64),  # the greedy steps that are due
+        ("chosen", np.int64),  # the greedy action under way
+        ("elapsed", np.int64),  # the steps of the greedy episode
+        ("earned", np.float64),  # its return
+        ("counts", np.bool_),  # whether all its actions were the greedy ones
+    ],
+    align=True,
+)
 _TALLY = np.dtype(
     [
         ("steps", np.int64),
@@ -36,6 +52,8 @@ class Transition(NamedTuple):
 
 
 class Learner(Protocol):
+    """One that acts differently in each stream also has `behave(state, stream, u)`."""
+
     def act(self, state: int, u: float) -> int:
         """The action to take, given a uniform draw."""
 

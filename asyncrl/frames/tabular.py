@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from asyncrl import policies, validation
 from asyncrl.aliases import Element
 from asyncrl.frames.base import Frame, Rows, Snapshot, recommended
+from asyncrl.frames.exploration import Exploration
 from asyncrl.frames.fields import Field, State, per_pair
 from asyncrl.frames.run import Learner
 from asyncrl.frames.seen import SeenStates
@@ -33,6 +34,7 @@ class TabularFrame(Frame):
         has_actor: whether the rule moves π itself. Otherwise π is greedy in Q.
         is_on_policy: whether the values are those of the behaviour, and not of π.
         trusts_first_Q: whether an action never tried has a part in π and in the targets.
+        exploration: stretches that explore on purpose, or are greedy, among the ε-greedy ones.
     """
 
     observations: Numbering | SeenStates
@@ -53,6 +55,7 @@ class TabularFrame(Frame):
         is_on_policy: bool,
         uses_next_action: bool,
         trusts_first_Q: bool,
+        exploration: Exploration | None = None,
     ) -> None:
         observations = problem.states or SeenStates(problem.observation_space, self._make_room)
         level = 0.0 if Q0 is None or np.ndim(Q0) else validation.finite("Q0", Q0).item()
@@ -63,7 +66,11 @@ class TabularFrame(Frame):
             "uniform": per_pair(even)._replace(saved=False),
         }
         own |= _WAITING if uses_next_action else {}
+        own |= exploration.fields if exploration else {}
         super().__init__(problem, observations, own | dict(fields), seed)
+        self.exploration = exploration
+        if exploration:
+            exploration.attach(self.state, self.run)
         self.steps, self.epsilon, self._has_actor = steps, epsilon, has_actor
         self._is_delayed, self._is_on_policy = uses_next_action, is_on_policy
         self._discount = discount
@@ -87,12 +94,24 @@ class TabularFrame(Frame):
         schedule = compile_schedule(epsilon) if isinstance(epsilon, PowerLaw) else Constant(epsilon)
         rule, state = self.state.refresh(self._rule), self.state
         self._tabular = Tabular(rule, state.table, self._shared, self._discount, schedule)
+        learner: Tabular | Delayed = self._tabular
         if self._is_delayed:
-            return Delayed(self._tabular, *(state[name] for name in _WAITING))
-        return self._tabular
+            learner = Delayed(self._tabular, *(state[name] for name in _WAITING))
+        return self.exploration.around(learner, state, self.run) if self.exploration else learner
+
+    def adopt(self, problem: Problem) -> None:
+        super().adopt(problem)
+        self._follow_time_limit()
+
+    def effective_steps(self) -> dict[str, PowerLaw]:
+        return self.steps | (self.exploration.steps() if self.exploration else {})
 
     def greedy_learner(self) -> Learner:
         return self._tabular._replace(epsilon=Constant(0.0))
+
+    def greedy_returns(self) -> np.ndarray:
+        """Of the recent training episodes that did not explore."""
+        return self.exploration.greedy_play().returns if self.exploration else np.zeros(0)
 
     def reseed(self, seed: int) -> None:
         super().reseed(seed)
@@ -106,7 +125,11 @@ class TabularFrame(Frame):
         state["pi"][states] = recommended(pi, state["Q"][states], legal, tried)
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        super().restore(arrays)
+        exploration = self.exploration
+        super().restore(exploration.completed(arrays, self.saved()) if exploration else arrays)
+        if exploration:
+            exploration.check_restored(self.observations.size)
+        self._follow_time_limit()
         pi = self.state["pi"]
         self.state["uniform"][:] = policies.uniform(self.legal)
         validation.distributions("pi", pi, pi.shape)
@@ -118,7 +141,8 @@ class TabularFrame(Frame):
         states = self.observations.find(observations)
         if allowed is None and states.size > len(self.legal):  # once for each state is less work
             return self._probabilities(slice(None), exploring, True).take(states, axis=0)
-        return self._probabilities(states, exploring, True if allowed is None else allowed)
+        rows = states if states.ndim else states.item()  # a view is quicker than a gather
+        return np.array(self._probabilities(rows, exploring, True if allowed is None else allowed))
 
     def policy(self, snapshot: Snapshot) -> np.ndarray:
         pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
@@ -136,6 +160,13 @@ class TabularFrame(Frame):
     def clocks(self, step_name: str, snapshot: Snapshot) -> np.ndarray:
         is_per_state = step_name in ("actor_step", "epsilon")
         return snapshot.visits.sum(axis=1) if is_per_state else snapshot.visits.ravel()
+
+    def _follow_time_limit(self) -> None:
+        """The horizon may put off our own restarts, but never the environment's time limit."""
+        is_ours = self.exploration is not None and self.problem.model.time_limit is None
+        self.run.streams["least_length"] *= is_ours
+        if self.exploration:
+            self.exploration.allow_restarts(is_ours)
 
     def _probabilities(
         self, states: Rows, exploring: bool, allowed: np.ndarray | bool

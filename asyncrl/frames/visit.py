@@ -67,9 +67,15 @@ class Tabular(NamedTuple):
         self.count_visit(step)
         return self.apply_rule(step, None)
 
+    def row(self, state: int) -> Records:
+        return self.table[np.uint64(state)]
+
+    def discount(self) -> float:
+        return self.gamma
+
     def count_visit(self, step: Transition) -> None:
         here = self.table[np.uint64(step.state)]
-        rows.count(here.visits, step.action)
+        rows.add_at(here.visits, step.action, 1.0)
         if here.visits[np.uint64(step.action)] + self.shared[0].prior_visits == 1:
             _admit(here, step.action)
 
@@ -101,6 +107,12 @@ class Delayed(NamedTuple):
 
     def act(self, state: int, u: float) -> int:
         return self.inner.act(state, u)
+
+    def row(self, state: int) -> Records:
+        return self.inner.row(state)
+
+    def discount(self) -> float:
+        return self.inner.gamma
 
     def update(self, step: Transition) -> float:
         k, error = step.stream, 0.0

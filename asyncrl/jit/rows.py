@@ -55,10 +55,21 @@ def total(x: Row) -> float:
 
 
 @inline
-def count(visits: Row, action: int) -> None:
-    """visits[action] += 1, by whole blocks: loading a block just after one entry's store stalls."""
-    for i in range(0, len(visits), width(visits)):
-        store(visits, i, load(visits, i) + lanes.one_hot(visits, action - i))
+def mean(Q: Row, mask: Row | Tried) -> float:
+    """Over the actions that the mask admits."""
+    sums, n = 0.0, 0
+    for i in range(0, len(Q), width(Q)):
+        admitted = _block_of_mask(mask, i)
+        sums += lanes.total(if_at_least(0.0, admitted, 0.0, load(Q, i)))
+        n += width(Q) - lanes.count_at_most(admitted, 0.0)
+    return sums / as_float(n)
+
+
+@inline
+def add_at(x: Row, action: int, amount: float) -> None:
+    """x[action] += amount, by whole blocks: loading a block just after one entry's store stalls."""
+    for i in range(0, len(x), width(x)):
+        store(x, i, add_product(load(x, i), amount, lanes.one_hot(x, action - i)))
 
 
 @inline

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 from numpy.typing import ArrayLike
 
 from asyncrl.frames.run import EPISODES_KEPT, NOWHERE, Learner, Run, Transition
@@ -46,6 +48,17 @@ class Batch(NamedTuple):
         return cls(*(np.zeros(n_rows, kind) for kind in _COLUMN_TYPES))
 
 
+def _behave(learner: Learner, state: int, stream: int, u: float) -> int:
+    raise NotImplementedError("only for compiled code")
+
+
+@overload(_behave, strict=False, jit_options={"_nrt": False, "forceinline": True})
+def _(learner: types.Type, state: int, stream: int, u: float) -> Callable[..., int]:
+    if hasattr(learner.instance_class, "behave"):
+        return lambda learner, state, stream, u: learner.behave(state, stream, u)
+    return lambda learner, state, stream, u: learner.act(state, u)
+
+
 @inline
 def _advance(learner: Learner, run: Run, step: Transition) -> bool:
     """Learn from one transition and count it. False if the learner has diverged."""
@@ -76,9 +89,9 @@ def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_step
         if first:
             (state, seed), length = model.start(seed), 0
         u, seed = uniform(seed)
-        action = learner.act(state, u)
+        action = _behave(learner, state, index, u)
         next_state, reward, terminated, seed = model.step(state, action, seed)
-        cut = length + 1 >= time_limit
+        cut = length + 1 >= time_limit and length + 1 >= stream.least_length
         step = Transition(state, action, reward, next_state, terminated, cut, first, index, 0.0)
         healthy = _advance(learner, run, step)
         if not healthy:
@@ -122,14 +135,15 @@ def observe(
     truncated: bool,
     behavior_prob: float,
 ) -> int:
-    """Learn from one transition, and return the action for its next state, or DIVERGED."""
+    """Learn from a transition, and return the next action if the episode goes on, or DIVERGED."""
     first = state != run.streams[index].state
     step = Transition(
         state, action, reward, next_state, terminated, truncated, first, index, behavior_prob
     )
     if not _advance(learner, run, step):
         return DIVERGED
-    return _choose(learner, run, next_state)
+    u = _draw(run)
+    return 0 if terminated or truncated else _behave(learner, next_state, index, u)
 
 
 def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:
@@ -137,23 +151,25 @@ def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:
 
 
 @inline
-def _choose(learner: Learner, run: Run, state: int) -> int:
+def _draw(run: Run) -> float:
     u, run.tally[0].seed = uniform(run.tally[0].seed)
-    return learner.act(state, u)
+    return u
 
 
-choose = Kernel(_choose)
+@Kernel
+def choose(learner: Learner, run: Run, state: int) -> int:
+    return _behave(learner, state, 0, _draw(run))
 
 
 @Kernel
 def choose_each(learner: Learner, run: Run, states: np.ndarray, actions: np.ndarray) -> None:
     for index in range(len(states)):
-        actions[index] = _choose(learner, run, states[index])
+        actions[index] = _behave(learner, states[index], index, _draw(run))
 
 
 @Kernel
 def act(learner: Learner, state: int, u: float) -> int:
-    """Like `choose`, by a draw that is not the run's."""
+    """An action outside the run: by another draw, and in no stream."""
     return learner.act(state, u)
 
 

@@ -52,7 +52,7 @@ class Stepper(Driver):
             if type(reward) not in _NUMBERS or not abs(reward) <= largest:
                 reward = validation.reward(reward)
             length, fresh, action = length + 1, None, REFUSED
-            truncated = truncated or length >= limit
+            truncated = truncated or (length >= limit and length >= run.streams["least_length"][0])
             if is_plain and key not in info and type(obs) is np.ndarray:  # noqa: SIM102
                 if obs.dtype is dtype and obs.shape == shape:
                     next_state = state ^ 1  # a free row

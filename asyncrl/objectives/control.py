@@ -60,14 +60,22 @@ class OptimalPolicy(Objective):
 
     def findings(self, planned: int, is_binding: bool) -> list[Finding]:
         """With ε > 0, every policy that can occur has the graph of the uniform one."""
-        mdp, limit, states = self.mdp, self.frame.episode_limit, self.problem.states
-        assert states is not None
-        behavior = self.frame.probabilities(states.elements(np.arange(states.size)), True)
+        mdp, limit = self.mdp, self.frame.episode_limit
         return [
             assumptions.irreducibility(mdp, None, limit),
             assumptions.aperiodicity(mdp, None, limit),
-            assumptions.update_share(mdp, behavior, limit, planned),
+            self._update_share(planned),
         ]
+
+    def _update_share(self, planned: int) -> Finding:
+        frame, states = self.frame, self.problem.states
+        exploration = getattr(frame, "exploration", None)
+        if exploration and exploration.may_explore:
+            visits, limit = frame.state["visits"], self.problem.model.time_limit
+            return assumptions.measured_update_share(self.mdp, visits, limit, planned)
+        assert states is not None
+        behavior = frame.probabilities(states.elements(np.arange(states.size)), True)
+        return assumptions.update_share(self.mdp, behavior, frame.episode_limit, planned)
 
 
 class SoftOptimalPolicy(OptimalPolicy):

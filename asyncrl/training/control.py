@@ -9,14 +9,17 @@ from asyncrl import validation
 from asyncrl.aliases import Environment
 from asyncrl.assumptions import Finding, exploration
 from asyncrl.files import PathLike
+from asyncrl.frames.exploration import Exploration
 from asyncrl.frames.fields import Field, State
 from asyncrl.frames.tabular import TabularFrame
 from asyncrl.frames.visit import TabularRule
 from asyncrl.objectives import Objective, OptimalPolicy, SoftOptimalPolicy
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw, Step, as_schedule, compile_schedule
+from asyncrl.training import evidence
 from asyncrl.training.agent import Agent, parameter
 
+# For when the steps do not follow the measured horizon.
 _DEFAULT_STEPS = {"critic_step": (1.0, 0.8), "actor_step": (0.5, 0.9)}  # size and exponent
 # At γ = 1, standing still ties with making progress. This breaks the tie and changes nothing else.
 _LARGEST_DISCOUNT = 1 - 1e-9
@@ -25,6 +28,7 @@ _LARGEST_DISCOUNT = 1 - 1e-9
 class ControlAgent(Agent):
     """Learns Q and π while acting by (1 − epsilon)·π + epsilon·uniform over the legal actions.
 
+    Unless `epsilon` is given, a vanishing share of the steps explores on purpose or is greedy.
     `rule` is called with a compiled schedule for each step. Its further fields are filled by
     name, from the declared `fields` and the learner's `settings`.
     """
@@ -32,7 +36,7 @@ class ControlAgent(Agent):
     frame: TabularFrame
     rule: ClassVar[Callable[..., TabularRule]]
     objective_class: ClassVar[type[Objective]] = OptimalPolicy
-    default_epsilon: ClassVar[float] = 0.6
+    default_epsilon: ClassVar[float] = 0.3
     uses_next_action: ClassVar[bool] = False  # the rule then runs one step late
 
     Q = parameter("Q", "A copy of shape (S, A). An illegal action's entry means nothing.")
@@ -63,11 +67,18 @@ class ControlAgent(Agent):
             raise ValueError(
                 f"actor_step must be at most 1, or pi would leave the simplex: {actor}"
             )
+        explorer = None
+        if epsilon is None:
+            are_default = all(step is None for step in steps.values())
+            explorer = Exploration(problem, not self.uses_next_action, tuple(steps) * are_default)
+        following = explorer.compiled_steps() if explorer else {}
+        schedules |= explorer.steps() if explorer else {}
 
         def make_rule(state: State) -> TabularRule:
             named = getattr(self.rule, "_fields", ())[len(steps) :]
             parts = {k: v for k, v in (state.arrays | dict(settings)).items() if k in named}
-            return self.rule(*map(compile_schedule, schedules.values()), **parts)
+            tables = {name: compile_schedule(step) for name, step in schedules.items()} | following
+            return self.rule(*tables.values(), **parts)
 
         is_as_published = steps["critic_step"] is not None
         frame = TabularFrame(
@@ -78,6 +89,7 @@ class ControlAgent(Agent):
             is_on_policy=issubclass(self.objective_class, SoftOptimalPolicy),
             uses_next_action=self.uses_next_action,
             trusts_first_Q=is_as_published or any(x is not None for x in (epsilon, Q0, pi0)),
+            exploration=explorer,
         )  # fmt: skip
         given: dict[str, Any] = {
             k: None if step is None else schedules[k] for k, step in steps.items()
@@ -94,6 +106,11 @@ class ControlAgent(Agent):
     @property
     def epsilon(self) -> Step:
         return self.frame.epsilon
+
+    def summary(self) -> str:
+        """Without a model, also the greedy return, whether the policy has settled, and coverage."""
+        verdict = super().summary()
+        return verdict if self.problem.mdp else "\n".join([verdict, *evidence.describe(self.frame)])
 
     def assumptions(self) -> list[Finding]:
         return [*super().assumptions(), exploration(self.epsilon)]

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,8 @@ from asyncrl.frames.base import Frame, Snapshot
 from asyncrl.frames.run import Run
 from asyncrl.logging.point import Parameter, Point
 from asyncrl.loops.simulated import sample_return
-from asyncrl.objectives import Objective
+from asyncrl.loops.trials import Trials
+from asyncrl.objectives import Objective, OptimalPolicy
 
 _SAMPLED_ENTRIES = 4096
 _SAMPLED_STARTS = 500
@@ -29,6 +30,8 @@ class Metrics:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._frame, self._mdp = objective, objective.frame, objective.problem.mdp
         self._spare_entries = 0
+        controls_a_box = isinstance(objective, OptimalPolicy) and not self._frame.has_states
+        self._trials = Trials(self._frame) if controls_a_box else None
         self.start_clock()
 
     def start_clock(self) -> None:
@@ -40,6 +43,7 @@ class Metrics:
         frame, is_small = self._frame, self._is_small
         starts, weights = self._start_states if self._mdp else (np.array(frame.starts, int), None)
         scalars = self._progress() | self._sampled_return(new_steps)
+        scalars |= self._trials.scalars(new_steps, closing) if self._trials else {}
         run, schedules = Run(frame.run.streams, frame.run.tally.copy()), frame.effective_steps()
         states = self._sampled_states if self._mdp else self._spread(range(frame.observations.size))
         sample, at_starts = frame.snapshot(states), frame.snapshot(starts)
@@ -88,7 +92,10 @@ class Metrics:
 
     def _sampled_return(self, new_steps: int) -> dict[str, float]:
         mdp, effort = self._objective.problem.model.mdp, new_steps // _STEPS_PER_SAMPLED_STEP
-        if mdp is None or self._is_small:
+        if mdp is None:  # then only a frame that plays greedy episodes can tell
+            returns: Sequence[float] = getattr(self._frame, "greedy_returns", tuple)()
+            return {"eval/policy_return": float(np.mean(returns))} if len(returns) else {}
+        if self._is_small:
             return {}
         learner = self._frame.greedy_learner()
         return {"eval/policy_return": sample_return(learner, mdp, self._episode_length, effort)}
