@@ -6,8 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, special
 
-from asyncrl import LSTD, TD, TDC, ActorCritic, FiniteMDP, GreedyGQ, PowerLaw, exact, features
-from asyncrl.agents.linear_actor_critic import LinearActorCritic
+from asyncrl import (
+    LSTD,
+    TD,
+    TDC,
+    ActorCritic,
+    FiniteMDP,
+    GreedyGQ,
+    LinearActorCritic,
+    PowerLaw,
+    exact,
+    features,
+)
 from asyncrl.evaluation import record
 from asyncrl.loops.trials import Trials
 

@@ -21,8 +21,6 @@ class RecentObservations:
     Numbering an observation changes nothing that has been learned, and no stream's place.
     """
 
-    last: None  # unused
-
     def __init__(self, space: Any, size: int, n_streams: int) -> None:
         self.space, self.size = space, size
         self.listeners: list[Callable[[slice, np.ndarray], None]] = []
