@@ -43,13 +43,16 @@ class VectorStepper(Driver):
             actions = adapter.batch_actions(frame.actions, self._actions)
             outcome = adapter.step(actions)
             self._age, self._last = self._age + 1, (actions, outcome)
+            is_due = (
+                self._age >= self._limit and self._age >= frame.run.streams["least_length"].max()
+            )
             can_act = ~outcome.terminated
             can_act[list(outcome.finals)] = True
             now = self._locate(outcome.obs, outcome.infos, can_act)
-            n_rows = self._fill_rows(states, outcome, now, resetting)
+            n_rows = self._fill_rows(states, outcome, now, resetting, is_due)
             if not self._replay(frame.learner, frame.run, self._batch, 0, n_rows):
                 return False
-            states = self._reset() if self._age >= self._limit else now
+            states = self._reset() if is_due else now
             n_rounds -= n_rows > 0  # a round of nothing but resets does not count
         self._states = states
         return True
@@ -73,14 +76,19 @@ class VectorStepper(Driver):
         return columns | {"dones": dones, "infos": infos}
 
     def _fill_rows(
-        self, states: np.ndarray, outcome: Outcome, now: np.ndarray, resetting: np.ndarray
+        self,
+        states: np.ndarray,
+        outcome: Outcome,
+        now: np.ndarray,
+        resetting: np.ndarray,
+        is_due: bool,
     ) -> int:
         """Write a row for each copy that made a transition, and return how many did."""
         rows, frame, reader = self._rows, self.frame, self._masks
         rows.rewards[:] = validation.finite("reward", outcome.rewards, states.shape)
         rows.states[:], rows.actions[:], rows.next_states[:] = states, self._actions, now
         rows.terminated[:] = outcome.terminated
-        rows.truncated[:] = True if self._age >= self._limit else outcome.truncated
+        rows.truncated[:] = True if is_due else outcome.truncated
         rows.streams[:] = np.arange(self.width)
         for index, (obs, info) in outcome.finals.items():
             rows.next_states[index] = final = frame.observations.index(obs)
