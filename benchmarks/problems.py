@@ -74,10 +74,13 @@ def survival(n_states=30, n_actions=3, lifetime=500, seed=0):
     garnet, random = envs.garnet(n_states, n_actions, seed=seed), np.random.default_rng(seed + 1)
     risks = random.uniform(2, 10, (n_states, n_actions)) / lifetime
     risks[np.arange(n_states), random.integers(n_actions, size=n_states)] = 1 / lifetime
-    P = np.zeros((n_states + 1, n_actions, n_states + 1))
-    P[:-1, :, :-1] = garnet.P.toarray().reshape(n_states, n_actions, -1) * (1 - risks[..., None])
-    P[:-1, :, -1], P[-1, :, -1] = risks, 1
-    return FiniteMDP(P, np.vstack([garnet.R, np.zeros(n_actions)]), 1.0, terminal=[n_states])
+    return _ending(garnet, risks)
+
+
+def random_ending(n_states=50, n_actions=4, lifetime=500, seed=2):
+    """Undiscounted: a Garnet that ends after `lifetime` steps on average, whatever is done."""
+    garnet = envs.garnet(n_states, n_actions, seed=seed)
+    return _ending(garnet, np.full(garnet.R.shape, 1 / lifetime))
 
 
 def machine(n_states=20, scrapping=0.002):
@@ -123,6 +126,15 @@ def rescaled(build, scale=1.0, shift=0.0):
     return FiniteMDP(lists, None, mdp.gamma, mdp.initial, mdp.terminal, mdp.action_mask)
 
 
+def _ending(mdp, risks):
+    """`mdp` without discount, and with these probabilities that a pair ends the episode."""
+    n_states, n_actions = risks.shape
+    P = np.zeros((n_states + 1, n_actions, n_states + 1))
+    P[:-1, :, :-1] = mdp.P.toarray().reshape(n_states, n_actions, -1) * (1 - risks[..., None])
+    P[:-1, :, -1], P[-1, :, -1] = risks, 1
+    return FiniteMDP(P, np.vstack([mdp.R, np.zeros(n_actions)]), 1.0, terminal=[n_states])
+
+
 def _coin(heads):
     return (1, heads), (0, 1 - heads)
 
@@ -158,7 +170,12 @@ MAZES = {
     "maze 21, costly steps": partial(maze, 21, seed=1, step_reward=-0.01),
 }
 QUEUES = {"service queue": service_queue, "two queues": two_queues}
-LONG_EPISODES = {"corridor": corridor, "survival": survival, "machine": machine}
+LONG_EPISODES = {
+    "corridor": corridor,
+    "survival": survival,
+    "machine": machine,
+    "random ending": random_ending,
+}
 MANY_ACTIONS = {"Gambler": envs.gambler, "car rental": car_rental}
 if importlib.util.find_spec("icu_sepsis"):
     MANY_ACTIONS["ICU-Sepsis"] = icu_sepsis
