@@ -90,7 +90,9 @@ def assess(frame: PlanningFrame) -> Assessment:
     span = max(highest - data.lowest, float(np.ptp(data.rewards)), scale)
     extremes = data.lowest - span, highest + _UNKNOWN_WORTH * span
 
-    values, regrets = _values_and_regrets(data, extremes)
+    values, regrets = _values_and_regrets(data, extremes, scale)
+    if len(values) < _DRAWS:
+        return Assessment(value, -math.inf, math.inf, math.inf, math.inf, len(V), data.n_untried)
     bound = max(0.0, float(np.sort(regrets)[-2]))
     # The policy was chosen on the same data, so its estimate has had luck. Regrets show how much.
     low = min(value, max(values.min() - 2 * np.median(regrets), extremes[0]))
@@ -197,8 +199,11 @@ class _Data:
         return FiniteMDP(lists, None, self.gamma, initial, [], np.tile(self.legal, (n_parts, 1)))
 
 
-def _values_and_regrets(data: _Data, extremes: tuple[float, float]) -> np.ndarray:
-    """Of the played policy at the start, in each drawn model."""
+def _values_and_regrets(data: _Data, extremes: tuple[float, float], scale: float) -> np.ndarray:
+    """Of the played policy at the start, in each drawn model.
+
+    A large model's draws are slow, and stop once it is clear that they will bound nothing.
+    """
     random, found = np.random.default_rng(0), []
     at_once = max(1, _OUTCOMES_AT_ONCE // (len(data.pairs) + len(data.visits)))
     for done in range(0, _DRAWS, at_once):
@@ -207,4 +212,6 @@ def _values_and_regrets(data: _Data, extremes: tuple[float, float]) -> np.ndarra
         V = exact.evaluate(mdp, np.tile(data.played, n_models))
         both = np.array([V, exact.solve(mdp).V - V]) * mdp.initial * n_models
         found.append(both.reshape(2, n_models, -1).sum(axis=2))
+        if at_once == 1 and sum(regret > scale for _, [regret] in found) == 2:
+            break
     return np.hstack(found)
