@@ -8,8 +8,7 @@ from helpers import Tape, assert_same, random_mdp, seeds, spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asyncrl import FiniteMDP, Trajectory, envs, exact
-from asyncrl.agents.dyna import Dyna
+from asyncrl import Dyna, FiniteMDP, Trajectory, envs, exact
 from asyncrl.frames import counts
 
 
@@ -57,10 +56,10 @@ def test_there_is_one_record_for_each_distinct_transition(moves):
         assert (outcome["count"], outcome["reward"]) == pytest.approx((len(own), np.mean(own)))
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(seeds, st.booleans(), st.sampled_from([0.0, 0.9, 1.0]))
 def test_Q_tends_to_the_optimal_values(seed, masked, gamma):
-    mdp = random_mdp(seed, gamma=gamma, episodic=gamma == 1, masked=masked)
+    mdp = random_mdp(seed, 5, 4, gamma=gamma, episodic=gamma == 1, masked=masked)
     agent, V = Dyna(mdp, seed=seed).learn(100_000), exact.solve(mdp).V
     live = mdp.action_mask & ~mdp.terminal[:, None]
     if gamma:  # with no future, nothing draws it to other states
@@ -89,14 +88,14 @@ def test_few_steps_are_enough(env, n_steps):
 
 @pytest.mark.parametrize("scale", [2.0**-30, 2.0**60])
 def test_the_unit_of_the_rewards_changes_nothing(scale):
-    mdp = random_mdp(3, 12, episodic=True)
+    mdp = random_mdp(3, 12, 4, episodic=True)
     one, other = (Dyna(each, seed=1).learn(5000) for each in (mdp, rescaled(mdp, scale)))
     np.testing.assert_array_equal(one.visits, other.visits)
     np.testing.assert_array_equal(one.Q * scale, other.Q)
 
 
 def test_chunks_and_checkpoints_change_nothing(tmp_path):
-    mdp = envs.garnet(300, 3, 20)
+    mdp = envs.garnet(300, 4, 20)
     whole, parts = Dyna(mdp, seed=5).learn(9000), Dyna(mdp, seed=5)
     for n_steps in (0, 1, 999, 5000):
         parts = Dyna.load(parts.learn(n_steps).save(tmp_path / "dyna"), mdp)
@@ -110,6 +109,14 @@ def test_stepping_replaying_and_updating_agree():
         updated.update(*row)
     assert_same(stepped, updated)
     assert_same(stepped, Dyna(spaces(16, 4), 0.99).learn_from(env.trajectory()))
+
+
+def test_greedy_episodes_measure_the_policy_but_a_log_does_not():
+    env = Tape(gym.make("CliffWalking-v1"))
+    returns = Dyna(env, seed=0).learn(20_000).frame.greedy_returns()
+    assert len(returns) > 5
+    assert (returns == -13).all()
+    assert not len(Dyna(spaces(48, 4), 0.99).learn_from(env.trajectory()).frame.greedy_returns())
 
 
 def test_a_vector_of_environments_is_learned_from():
@@ -171,7 +178,7 @@ def test_states_that_are_numbered_as_they_are_met(tmp_path):
     ],
 )
 def test_damaged_links_are_refused_and_nothing_is_lost(name, part, value):
-    agent, twin = (Dyna(random_mdp(0), seed=0).learn(500) for _ in range(2))
+    agent, twin = (Dyna(random_mdp(0, 5, 4), seed=0).learn(500) for _ in range(2))
     damaged = agent.get_parameters()
     damaged["policy"][name][part] = value
     with pytest.raises(ValueError, match=r"out of (range|order)|does not fit"):

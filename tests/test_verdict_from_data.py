@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from helpers import Tape, random_mdp, spaces
 
-from asyncrl import FiniteMDP, envs, exact
-from asyncrl.agents.dyna import Dyna
+from asyncrl import Dyna, FiniteMDP, envs, exact
 
 
 def slow_river(length, advance):

@@ -5,7 +5,7 @@ and `error` the standard error of Q(s,a). One backup is
 
     Q(s,a)       = Σ p·[r + γ·Q(s′, π(s′))]
     lower(s,a)   = Σ p·[r + γ·max lower(s′,·)] − caution·error
-    upper(s,a)   = Σ p·[r + γ·max upper(s′,·)] + optimism·error
+    upper(s,a)   = Σ p·[r + γ·max upper(s′,·)] + optimism·error − haste·(mean error)
     novelty(s,a) = max((k/(n + k))², 0.99·Σ p·max novelty(s′,·))
 
 π is greedy in `lower`, so an action that was merely lucky is not recommended. Two behaviours take
@@ -37,6 +37,8 @@ from asyncrl.training.agent import Agent, parameter
 _OPTIMISM = 0.5  # standard errors, at every step of a path
 _FIRST_STEP_OPTIMISM = 1.5  # more of them at the first, where they cannot pile up along a loop
 _CAUTION = 0.4  # times ln(actions): the best of many has had the most luck
+# Among dozens of actions some pair always looks lucky, and walking there would use up the steps.
+_HASTE, _FEW_ACTIONS = 0.6, 10  # so past these few, a step costs this times ln(actions/few)
 _NOVELTY_DISCOUNT = 0.99
 _PATIENCE = 50  # steps without news, after which novelty gives up its turn
 _OPTIMISTS_PATIENCE = 4  # times as many
@@ -50,8 +52,8 @@ def _record(floats: str, integers: str = "") -> np.dtype[np.void]:
 
 
 # What a sweep finds out about the whole model: the lowest V, the highest `upper`, and the means of
-# the pairs' variance and of the starts' novelty. The next sweep goes by them.
-_SURVEY = _record("lowest highest variance variance_weight start_novelty start_weight")
+# the pairs' error and variance and of the starts' novelty. The next sweep goes by them.
+_SURVEY = _record("lowest highest error variance start_novelty n_pairs variance_weight n_starts")
 _PLAN = _record(
     "steps endings discount best_reward credit local_credit boredom",
     "n_states cursor is_paid is_curious",
@@ -78,6 +80,7 @@ class DynaRule(NamedTuple):
     gamma: float
     planning: float
     caution: float
+    haste: float
     n_streams: int
 
     def update(self, step: Transition) -> float:
@@ -133,11 +136,13 @@ class DynaRule(NamedTuple):
         pair.error = share * math.sqrt(scatter + survey.variance)
         row.Q[action] = flush(level + share * total)
         pair.lower = flush(share * lower - self.caution * pair.error)
-        pair.upper = flush(share * upper + _OPTIMISM * pair.error)
+        pair.upper = flush(share * upper + _OPTIMISM * pair.error - self.haste * survey.error)
         pair.novelty = max((k / (n + k)) ** 2, _NOVELTY_DISCOUNT * share * novelty)
         if is_surveyed:
-            self.surveys[1].variance += share * scatter
-            self.surveys[1].variance_weight += 1 - share
+            new = self.surveys[1]
+            new.error, new.n_pairs = new.error + pair.error, new.n_pairs + 1
+            new.variance += share * scatter
+            new.variance_weight += 1 - share
         return k + 2
 
     def back_up_state(self, state: int, is_surveyed: bool) -> int:
@@ -154,7 +159,7 @@ class DynaRule(NamedTuple):
                 here.V = here.lower = self.surveys[0].lowest
             survey.highest = max(survey.highest, here.upper)
             survey.start_novelty += self.counts.starts[state] * here.novelty
-            survey.start_weight += self.counts.starts[state]
+            survey.n_starts += self.counts.starts[state]
         return cost
 
     def sweep_on(self) -> int:
@@ -164,9 +169,11 @@ class DynaRule(NamedTuple):
             plan.cursor = plan.n_states
             last.lowest = min(new.lowest, 0.0) if plan.endings else new.lowest
             last.highest, last.variance = new.highest, new.variance / max(new.variance_weight, 1.0)
-            last.start_novelty = new.start_novelty / max(new.start_weight, 1.0)
+            last.error = new.error / max(new.n_pairs, 1.0)
+            last.start_novelty = new.start_novelty / max(new.n_starts, 1.0)
             new.lowest = new.highest = self.values[self.values[0].nth_met].V
-            new.variance = new.variance_weight = new.start_novelty = new.start_weight = 0.0
+            new.error = new.variance = new.start_novelty = 0.0
+            new.n_pairs = new.variance_weight = new.n_starts = 0.0
         plan.cursor -= 1
         return self.back_up_state(self.values[plan.cursor].nth_met, True)
 
@@ -302,7 +309,8 @@ class Dyna(Agent):
     ) -> None:
         problem, planning = Problem.of(env, gamma), validation.number("planning", planning, 1, 1e6)
         caution = _CAUTION * math.log(problem.actions.size)
-        constants = problem.gamma, planning, caution, problem.adapter.n_envs
+        haste = _HASTE * math.log(max(1, problem.actions.size / _FEW_ACTIONS))
+        constants = problem.gamma, planning, caution, haste, problem.adapter.n_envs
 
         def make_rule(state: State) -> DynaRule:
             own = (state[name] for name in _FIELDS)

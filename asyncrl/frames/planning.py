@@ -11,10 +11,24 @@ from asyncrl.aliases import Arrays, Element
 from asyncrl.frames import counts
 from asyncrl.frames.base import Frame, Snapshot, recommended
 from asyncrl.frames.fields import Field, State, per_pair
-from asyncrl.frames.run import Transition
+from asyncrl.frames.run import EPISODES_KEPT, Transition
 from asyncrl.frames.seen import SeenStates
-from asyncrl.jit import Kernel, Records, compiled
+from asyncrl.jit import Kernel, Records, compiled, inline
 from asyncrl.problem import Problem
+
+_GREEDY_SHARE = 0.03  # of the steps
+_GREEDY_OVERDRAFT = 1000  # steps
+_TRIALS = np.dtype(
+    [
+        *((name, np.float64) for name in ("steps", "credit", "length", "earned")),
+        ("chosen", np.int64),
+        ("count", np.uint64),
+        ("returns", np.float64, EPISODES_KEPT),
+        ("times", np.float64, EPISODES_KEPT),
+        ("is_on", np.bool_),
+    ],
+    align=True,
+)
 
 
 class Planner(Protocol):
@@ -31,14 +45,32 @@ class Planner(Protocol):
 
 @compiled
 class Planning(NamedTuple):
+    """Acts by the planner's priorities, but for a few episodes of the first stream that follow π."""
+
     planner: Planner
+    trials: Records
     explores: bool
 
     def act(self, state: int, u: float) -> int:
+        return self.highest(state, u, self.explores)
+
+    def behave(self, state: int, stream: int, u: float) -> int:
+        is_trial = stream == 0 and self.trials[0].is_on
+        action = self.highest(state, u, not is_trial)
+        if is_trial:
+            self.trials[0].chosen = action
+        return action
+
+    def update(self, step: Transition) -> float:
+        if step.stream == 0:
+            _follow(self.trials[0], step)
+        return self.planner.update(step)
+
+    def highest(self, state: int, u: float, explores: bool) -> int:
         row, best, choice, n_ties = self.planner.table[state], -math.inf, 0, 0
         for action in range(len(row.uniform)):
             if row.uniform[action]:
-                priority = self.planner.priority(state, action) if self.explores else row.pi[action]
+                priority = self.planner.priority(state, action) if explores else row.pi[action]
                 if priority > best or not n_ties:
                     best, choice, n_ties = priority, action, 1
                 elif priority == best:  # it takes over with chance 1/n_ties, and u is uniform again
@@ -47,8 +79,25 @@ class Planning(NamedTuple):
                     choice, u = (action, u) if u < 1 else (choice, (u - 1) / (n_ties - 1))
         return choice
 
-    def update(self, step: Transition) -> float:
-        return self.planner.update(step)
+
+@inline
+def _follow(trials: Records, step: Transition) -> None:
+    """Keep a greedy episode's return, and begin another once its steps have been saved up."""
+    if step.first:
+        trials.length = trials.earned = 0.0
+    trials.steps, trials.length = trials.steps + 1, trials.length + 1
+    trials.credit += _GREEDY_SHARE - trials.is_on
+    trials.earned += step.reward
+    has_ended = step.terminated or step.truncated
+    # A log or a user may have chosen the action, and a poor policy may never end its episode.
+    trials.is_on &= step.action == trials.chosen and trials.credit > -_GREEDY_OVERDRAFT
+    trials.chosen = -1
+    if has_ended:
+        if trials.is_on:
+            slot = trials.count % np.uint64(EPISODES_KEPT)
+            trials.returns[slot], trials.times[slot] = trials.earned, trials.steps
+            trials.count += np.uint64(1)
+        trials.is_on = trials.credit >= trials.length
 
 
 class PlanningFrame(Frame):
@@ -70,6 +119,7 @@ class PlanningFrame(Frame):
             "Q": per_pair(logged=True),
             "pi": per_pair(even, logged=True),
             "uniform": per_pair(even)._replace(saved=False),
+            "trials": Field((1,), dtype=_TRIALS),
         }
         super().__init__(problem, observations, own | counts.FIELDS | dict(fields), seed)
         self.steps, self._make_planner, self._check = {}, make_planner, check
@@ -77,10 +127,15 @@ class PlanningFrame(Frame):
         self.learner = self.assemble()
 
     def assemble(self) -> Planning:
-        return Planning(self._make_planner(self.state), explores=True)
+        return Planning(self._make_planner(self.state), self.state["trials"], explores=True)
 
     def greedy_learner(self) -> Planning:
         return self.learner._replace(explores=False)
+
+    def greedy_returns(self) -> np.ndarray:
+        """Of the greedy episodes in the later half of the run."""
+        [trials] = self.state["trials"]
+        return trials["returns"][trials["times"] > trials["steps"] / 2]
 
     def follow_masks(self, states: np.ndarray) -> None:
         pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
