@@ -45,7 +45,7 @@ class Planner(Protocol):
 
 @compiled
 class Planning(NamedTuple):
-    """Acts by the planner's priorities, but for a few episodes of the first stream that follow π."""
+    """Acts by the planner's priorities, but a few episodes of the first stream follow π."""
 
     planner: Planner
     trials: Records
