@@ -131,7 +131,7 @@ def row(problem, seconds, rlberry):
         table = policy if policy.ndim == 2 else np.eye(mdp.n_actions)[policy]
         return best.relative_regret(best.values(table)) < TARGET
 
-    cells = [problem, ours([partial(Dyna, env)], is_good, 11)]
+    cells = [problem, ours([partial(Dyna, env)], is_good, 41)]
     cells.append(ours(q_learners(env), is_good, 3) if mdp.gamma < 1 else "")
     if seconds and mdp.action_mask.all():  # the peers take no masks
         cells += deep_peers(env, mdp.gamma, is_good, seconds)

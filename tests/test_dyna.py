@@ -83,7 +83,9 @@ def test_Q_tends_to_the_optimal_values(seed, masked, gamma):
     ],
 )
 def test_few_steps_are_enough(env, n_steps):
-    assert np.median([regret(Dyna(env, seed=seed).learn(n_steps)) for seed in range(11)]) < 0.05
+    n_seeds = 101 if env == "FrozenLake-v1" else 11  # there a third of the runs need more
+    regrets = [regret(Dyna(env, seed=seed).learn(n_steps)) for seed in range(n_seeds)]
+    assert np.median(regrets) < 0.05
 
 
 @pytest.mark.parametrize("scale", [2.0**-30, 2.0**60])

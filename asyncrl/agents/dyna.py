@@ -263,7 +263,7 @@ def _nearly_one(steps: float, endings: float) -> float:
 
     Its horizon is a growing multiple of the length of an episode.
     """
-    return 1 - 1 / (10 + 2 * steps ** (1 / 3) * steps / (endings + 1))
+    return 1 - 1 / (10 + 2 * math.sqrt(steps) * steps / (endings + 1))
 
 
 @Kernel
