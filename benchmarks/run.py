@@ -12,7 +12,17 @@ import sys
 import tempfile
 import time
 
-from workloads import WORKLOADS
+import continuous
+import logs
+import recursions
+import solver_workloads
+import workloads
+
+WORKLOADS = [
+    each
+    for module in (workloads, continuous, solver_workloads, logs, recursions)
+    for each in module.WORKLOADS
+]
 
 ROUNDS = 9
 LEAST_SECONDS = 0.1

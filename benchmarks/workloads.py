@@ -23,7 +23,6 @@ from asyncrl import (
     PowerLaw,
     QLearning,
     envs,
-    exact,
     features,
     sa,
 )
@@ -167,28 +166,6 @@ def rate(function, work):
     return work / (time.perf_counter() - began)
 
 
-def solvers():
-    from quantecon.markov import DiscreteDP
-
-    layout = ["S" + "." * 199, *["." * 200] * 198, "." * 199 + "G"]
-    models = {
-        "Garnet 1,000×8": envs.garnet(1000, 8),
-        "Garnet 100,000×8": envs.garnet(100_000, 8),
-        "slippery 200×200 grid": envs.grid_world(layout, slip=0.2).mdp,
-    }
-    for name, mdp in models.items():
-        states, actions = np.divmod(np.arange(mdp.R.size), mdp.n_actions)
-        P = mdp.P.tolil() if mdp.terminal.any() else mdp.P
-        for pair in np.flatnonzero(mdp.terminal[states]):
-            P[pair, states[pair]] = 1
-        peer = DiscreteDP(mdp.R.ravel().copy(), P.tocsr(), mdp.gamma, states, actions)
-        # Its epsilon is twice the error in V.
-        theirs = lambda peer=peer: peer.solve("mpi", epsilon=2e-6, max_iter=10**5)  # noqa: E731
-        ours = lambda mdp=mdp: exact.solve(mdp, tol=1e-6)  # noqa: E731
-        assert np.abs(ours().V - theirs().v).max() < 2e-6
-        yield f"exact.solve, {name}", (ours, 1), "QuantEcon", (theirs, 1), 2
-
-
 def recursion():
     drift = numba.njit(lambda q, z: 0.9 - (z <= q))
     move = numba.njit(lambda q, z, rng: 0.5 * z + rng.standard_normal())
@@ -261,5 +238,5 @@ def unknown_models():
 
 WORKLOADS = (
     control, prediction, sparse_features, frozen_lake, given_transitions, vector_env, sweep,
-    solvers, recursion, start_up, other_shapes, predicting, unknown_models,
+    recursion, start_up, other_shapes, predicting, unknown_models,
 )  # fmt: skip
