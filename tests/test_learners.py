@@ -187,3 +187,32 @@ def test_help_leaves_out_the_steps_that_are_refused():
 def test_a_setting_cannot_be_assigned_in_vain(learner, name):
     with pytest.raises(AttributeError, match=name):
         setattr(learner("asyncrl/RandomWalk-v0"), name, 0.5)
+
+
+@compiled
+class ScaledRule(NamedTuple):
+    step: StepSizes
+    scale: float
+
+    def update(self, x):
+        x.here.Q[x.action] = self.scale * x.reward
+        return 0.0
+
+
+class Scaled(QLearning):
+    rule = ScaledRule
+
+    def __init__(self, env, scale=1.0, **keywords):
+        self.scale = scale
+        super().__init__(env, **keywords)
+
+    def arguments(self):
+        return super().arguments() | {"scale": self.scale}
+
+
+def test_a_users_setting_reaches_the_rule_and_can_be_overridden(tmp_path):
+    path = Scaled(one_state(3), 2.0).learn(1).save(tmp_path / "agent")
+    assert Scaled.load(path, one_state(3)).learn(1).Q.item() == 6
+    assert Scaled.load(path, one_state(3), scale=5.0).learn(1).Q.item() == 15
+    with pytest.raises(TypeError, match="scale is neither"):
+        type("Lacking", (QLearning,), {"rule": ScaledRule})(one_state())

@@ -10,6 +10,8 @@ chain is irreducible and aperiodic and actor_step/critic_step → 0, (Q, π) con
 pair (their Corollary 5.7). Exploration leaves the limit alone, since the critic averages over π.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike

@@ -5,6 +5,8 @@
 Q converges to the optimal values if every pair is visited for ever. π is greedy in Q.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 

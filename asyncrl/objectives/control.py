@@ -45,17 +45,19 @@ class OptimalPolicy(Objective):
         played = policies.deterministic(self.frame.policy(snapshot).argmax(axis=1), pi.shape[1])
         # A limit that explores is also judged by what is left of it when it does not.
         greedy = Benchmark(self.mdp, limit.pi) if self.softness else limit
-        regret = max(
-            benchmark.relative_regret(benchmark.values(policy))
-            for benchmark in dict.fromkeys((limit, greedy))
+        of_pi, of_played = (
+            max(each.relative_regret(each.values(policy)) for each in {limit, greedy})
             for policy in (pi, played)
+        )
+        blame = (
+            f", but {of_pi:.2g} for pi, which still mixes" if of_pi > TOLERANCE >= of_played else ""
         )
         starts = self.mdp.initial > 0
         worth = self.mdp.initial[starts] @ greedy.values(played)[starts]
         name = "its limit, which allows for exploring," if self.softness else "the best"
-        return regret <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
+        return max(of_pi, of_played) <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
             f"the policy is worth {worth:.5g} at the start, {name} {greedy.value:.5g} "
-            f"(relative regret {regret:.2g}); the estimated value there is {value_error:.1%} off"
+            f"(relative regret {of_played:.2g}{blame}); the estimated value there is {value_error:.1%} off"
         )
 
     def findings(self, planned: int, is_binding: bool) -> list[Finding]:

@@ -1,5 +1,7 @@
 """The interface that every learner has."""
 
+from __future__ import annotations
+
 import contextlib
 import copy
 import inspect
@@ -55,7 +57,7 @@ class DivergenceError(FloatingPointError):
 def parameter(name: str, meaning: str = "A read-only copy of this field.") -> Any:
     """A property for one of the logged fields."""
 
-    def read(agent: "Agent") -> np.ndarray:
+    def read(agent: Agent) -> np.ndarray:
         if name not in (parameters := agent.parameters()):
             hint = "" if agent.frame.has_states else "; on a Box, use agent.value_of(observations)"
             raise AttributeError(f"this {type(agent).__name__} has no {name}{hint}")
@@ -314,7 +316,7 @@ class Agent:
         self._check_health()
         return tables.policy_by_label(self.frame)
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self) -> DataFrame:
         """A row for each state: its label, its action, its value and its visits."""
         self._check_health()
         return tables.to_dataframe(self.frame)
@@ -467,23 +469,23 @@ class Agent:
         return [{"r": total, "l": length} for total, length in zip(returns, lengths, strict=True)]
 
     @property
-    def logger(self) -> "Logger":
+    def logger(self) -> Logger:
         """A Stable-Baselines3 Logger. Unless one was set, it writes to this agent's log."""
         return self._reporter.logger
 
-    def set_logger(self, logger: "Logger") -> None:
+    def set_logger(self, logger: Logger) -> None:
         """Send the scalars, ours and the callbacks', to a logger from `configure`."""
         self._reporter.users_logger = logger
 
     def dump_logs(self) -> None:
         self._reporter.dump()
 
-    def get_env(self) -> "VecEnv | None":
+    def get_env(self) -> VecEnv | None:
         """The environment as a VecEnv."""
         is_single = self.env is not None and not isinstance(self.problem.adapter, Vector)
         return self._vec_env if is_single else self.env
 
-    def get_vec_normalize_env(self) -> "VecNormalize | None":
+    def get_vec_normalize_env(self) -> VecNormalize | None:
         is_sb3s = isinstance(self.problem.adapter, SB3Vector)
         return sb3.find_vec_normalize(self.env) if is_sb3s else None
 
@@ -624,7 +626,7 @@ class Agent:
         return kernels.act.bind(self.frame.learner, 0, 0.0)
 
     @cached_property
-    def _vec_env(self) -> "VecEnv":
+    def _vec_env(self) -> VecEnv:
         return sb3.as_vec_env(self.env)
 
 

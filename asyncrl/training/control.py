@@ -1,5 +1,7 @@
 """The base class of tabular control learners."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -30,7 +32,7 @@ class ControlAgent(Agent):
 
     Unless `epsilon` is given, a vanishing share of the steps explores on purpose or is greedy.
     `rule` is called with a compiled schedule for each step. Its further fields are filled by
-    name, from the declared `fields` and the learner's `settings`.
+    name, from the declared `fields`, the `settings`, and the attributes that a subclass has set.
     """
 
     frame: TabularFrame
@@ -76,7 +78,13 @@ class ControlAgent(Agent):
 
         def make_rule(state: State) -> TabularRule:
             named = getattr(self.rule, "_fields", ())[len(steps) :]
-            parts = {k: v for k, v in (state.arrays | dict(settings)).items() if k in named}
+            known = vars(self) | state.arrays | dict(settings)
+            parts = {name: known[name] for name in named if name in known}
+            if lacking := set(named).difference(parts, getattr(self.rule, "_field_defaults", ())):
+                raise TypeError(
+                    f"the rule's field {min(lacking)} is neither in {type(self).__name__}.fields "
+                    "nor an attribute set before super().__init__"
+                )
             tables = {name: compile_schedule(step) for name, step in schedules.items()} | following
             return self.rule(*tables.values(), **parts)
 
