@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from asyncrl import given_policy, policies, validation
 from asyncrl.aliases import Arrays, Element, Features, Policy
 from asyncrl.frames import default_steps
+from asyncrl.frames.answers import KnownAnswers
 from asyncrl.frames.base import Rows, Snapshot, first_zero, split_seed
 from asyncrl.frames.default_steps import Scales
 from asyncrl.frames.encoding import Encoding
@@ -72,6 +73,7 @@ class PredictionFrame(PlannedFrame):
         memory = problem.gamma * (1.0 if method.is_emphatic else lam)
         plan = make_plan(method, steps, scales, problem, has_memory=memory > 0)
         super().__init__(problem, plan, make_rule, _ROW | dict(fields), seed, lam, max_rho, memory)
+        self._answers = KnownAnswers(given[TARGET], given[BEHAVIOR], self.actions, self.state)
         self.target, self.behavior = self.state["target"], self.state["behavior"]
         self.target[:] = self._tables.get(TARGET, 0.0)
         self._set_behavior(slice(None), self._tables.get(BEHAVIOR, policies.uniform(self.legal)))
@@ -167,6 +169,9 @@ class PredictionFrame(PlannedFrame):
 
     def _describe(self, rows: slice, observations: np.ndarray) -> None:
         """Fill in the policies for rows of the ring."""
+        if len(observations) == 1 and self._answers.can_ask and not self.is_masked:
+            self._answers.write(rows.start, observations[0])
+            return
         self.target[rows] = target = behavior = self._policy_at(TARGET, observations)
         if self.given[BEHAVIOR] is None and not self.is_masked:
             return  # every row is still uniform
