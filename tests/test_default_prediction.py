@@ -189,6 +189,13 @@ def test_the_forecast_knows_that_the_level_will_be_set():
     assert distance(agent.learn(10**5)) < 0.02
 
 
+def test_the_usual_noise_is_that_of_a_weighted_mean():
+    """Rewards of 1 and 3 at γ = 0: a deviation of 1 about a value of 2."""
+    coin = FiniteMDP([[[1.0], [1.0]]], [[1.0, 3.0]], 0.0)
+    path = TD(coin, None, coin.uniform_policy).objective._mean_path()
+    assert path.noise(100) == pytest.approx(np.sqrt(16 / 7 / 100) / 2)
+
+
 def test_a_default_run_follows_its_limit():
     agent = TDC(SMALL, None, random_policy(1, SMALL), theta0=50, seed=0)
     theory, (slow, _) = limit(agent), follow(agent, 10**4)

@@ -47,17 +47,22 @@ def enough_steps(
 
 
 def _steps_needed(path: MeanPath, now: Position, ahead: Position) -> int | None:
-    """Beyond `now`, rounded up to one digit. What the mean path does not explain is noise."""
+    """Beyond `now`, rounded up to one digit. What the mean path does not explain is noise.
+
+    The run may have been lucky so far, so at least the usual noise is expected.
+    """
     noise = 0.0
     if now.n:
         explained = path.error(path.advance(path.start(), now.n))
         noise = math.sqrt(max(path.error(now) ** 2 - explained**2, 0))
     step, is_averaged = path.frame.steps["theta_step"], path.frame.plan.is_default
+    usual = path.noise(1)
     while ahead.n < _FAR_FUTURE:
         ahead = path.advance(ahead, max(2 * ahead.n, 1000))
         # An average's variance falls like 1/n, and the last iterate's like its step.
         left = now.n / ahead.n if is_averaged else step(ahead.n) / (step(now.n + 1) or 1)
-        if math.hypot(path.error(ahead), noise * math.sqrt(left)) <= _AIM:
+        expected = max(noise * math.sqrt(left), usual / math.sqrt(ahead.n))
+        if math.hypot(path.error(ahead), expected) <= _AIM:
             unit = 10 ** int(math.log10(ahead.n - now.n))
             return math.ceil((ahead.n - now.n) / unit) * unit
     return None

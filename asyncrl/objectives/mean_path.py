@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from asyncrl.aliases import Matrix
+from asyncrl.exact.dense import least_squares
 from asyncrl.exact.errors import PredictionErrors
 from asyncrl.frames.feature_clocks import slowed
 from asyncrl.frames.prediction import PredictionFrame
@@ -74,6 +75,22 @@ class MeanPath:
     def error(self, position: Position) -> float:
         theta = self.truth.point.theta + self.to_user @ position.reported
         return float(self.truth(theta)["relative_distance"])
+
+    def noise(self, n: float) -> float:
+        """The usual error that n steps leave in an average: A⁻¹·Var(ρδφ)·A⁻ᵀ/n, as at λ = 0."""
+        frame, mdp, point, V = self.frame, self._mdp, self.truth.point, self.truth.limit
+        moves, rhos = mdp.transitions, frame.target / np.where(frame.behavior, frame.behavior, 1)
+        pairs = np.arange(mdp.R.size).repeat(moves.counts)
+        states = pairs // mdp.n_actions
+        deltas = moves.rewards + mdp.gamma * V[moves.next_states] * ~moves.terminated - V[states]
+        squares = deltas**2 + np.broadcast_to(mdp.reward_std, mdp.R.shape).ravel()[pairs] ** 2
+        chances = (frame.target * rhos).ravel()[pairs] * moves.probabilities
+        variances = np.bincount(states, chances * squares, len(V)) * point.distribution
+        Phi, W = frame.encoding.matrix, point.whitening
+        spread, A = W.T @ (Phi.T @ (sparse.diags_array(variances) @ Phi)) @ W, W.T @ point.A @ W
+        variance = abs(np.trace(least_squares(A, least_squares(A, spread).T)))
+        power = frame.plan.averaging_power
+        return float(np.sqrt(variance / n * power**2 / (2 * power - 1)) / self.truth.scale)
 
     def advance(self, position: Position, n: float) -> Position:
         """Where the path is after n updates in all."""
