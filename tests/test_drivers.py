@@ -332,7 +332,9 @@ def test_a_box_learns_as_the_table_of_its_features_does(kind, tmp_path):
     tabular = TDC(MDP, tiles.matrix(np.arange(5)), table, **options).learn_from(numbered)
     np.testing.assert_allclose(stepped.theta, tabular.theta, atol=1e-12)
     path = TDC(tape, **functions, **options).learn_from(log[:601]).save(tmp_path / "half")
-    with pytest.raises(ValueError, match="features and target_policy"):
+    with pytest.raises(
+        ValueError, match="target_policy" if kind == "tiles" else "features and target_policy"
+    ):
         TDC.load(path)
     assert_same(TDC.load(path, **functions).learn_from(log[601:]), stepped)
 

@@ -86,7 +86,7 @@ class Exploration:
         slots = np.arange(max(0, n_episodes - EPISODES_KEPT), n_episodes) % EPISODES_KEPT
         times = measures["times"][slots]
         n_recent = np.count_nonzero(times >= (1 - _RECENT_SHARE) * times.max(initial=0))
-        recent = slots[-max(n_recent, _FEWEST_RETURNS) :]
+        recent = slots[-max(int(n_recent), _FEWEST_RETURNS) :]
         choices = (measures[name][:n_choices].copy() for name in ("states", "actions"))
         return GreedyPlay(measures["returns"][recent], not measures["has_ends"], *choices)
 

@@ -57,7 +57,8 @@ class OptimalPolicy(Objective):
         name = "its limit, which allows for exploring," if self.softness else "the best"
         return max(of_pi, of_played) <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
             f"the policy is worth {worth:.5g} at the start, {name} {greedy.value:.5g} "
-            f"(relative regret {of_played:.2g}{blame}); the estimated value there is {value_error:.1%} off"
+            f"(relative regret {of_played:.2g}{blame}); "
+            f"the estimated value there is {value_error:.1%} off"
         )
 
     def findings(self, planned: int, is_binding: bool) -> list[Finding]:
