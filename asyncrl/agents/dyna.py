@@ -41,7 +41,7 @@ _CAUTION = 0.4  # times ln(actions): the best of many has had the most luck
 _HASTE, _FEW_ACTIONS = 0.6, 10  # so past these few, a step costs this times ln(actions/few)
 _NOVELTY_DISCOUNT = 0.99
 _PATIENCE = 50  # steps without news, after which novelty gives up its turn
-_OPTIMISTS_PATIENCE = 4  # times as many
+_OPTIMISTS_PATIENCE = 4  # times as many, if outcomes vary and so are worth repeating
 _CACHED_OUTCOMES = 20_000  # beyond about so many, reading one means waiting for memory
 
 
@@ -56,7 +56,7 @@ def _record(floats: str, integers: str = "") -> np.dtype[np.void]:
 _SURVEY = _record("lowest highest error variance start_novelty n_pairs variance_weight n_starts")
 _PLAN = _record(
     "steps endings discount best_reward credit local_credit boredom",
-    "n_states cursor is_paid is_curious",
+    "n_states cursor is_paid is_curious has_chance",
 )
 _FIELDS = {
     "pairs": Field(("state", "action"), dtype=_record("lower upper novelty error")),
@@ -88,7 +88,10 @@ class DynaRule(NamedTuple):
         self.take_note(step)
         row.visits[step.action] += 1
         n = row.visits[step.action]
-        is_news = self.counts.record(step, n == 1) or (plan.is_curious and n <= 3)
+        is_new = self.counts.record(step, n == 1)
+        plan.has_chance |= (is_new and n > 1) or self.counts.lists[
+            step.state, step.action
+        ].scatter > 0
         ahead = 0.0 if step.terminated else self.gamma * self.values[step.next_state].V
         delta = step.reward + ahead - row.Q[step.action]
 
@@ -103,7 +106,7 @@ class DynaRule(NamedTuple):
             plan.credit -= self.sweep_on()
         if plan.local_credit > 0 and not step.terminated:
             self.pay_locally(self.back_up_state(step.next_state, False))
-        self.take_turns(is_news, n)
+        self.take_turns(is_new or (plan.is_curious and n <= 3), n)
         return delta
 
     # The backups. Each returns its cost, in outcomes read.
@@ -228,7 +231,9 @@ class DynaRule(NamedTuple):
         plan = self.plan[0]
         plan.boredom = 0.0 if is_news else plan.boredom + 1 + 10 * n / plan.steps
         patience = (_PATIENCE + plan.n_states / 4) * self.n_streams
-        if plan.boredom > patience * (1 if plan.is_curious else _OPTIMISTS_PATIENCE):
+        if plan.has_chance and not plan.is_curious:
+            patience *= _OPTIMISTS_PATIENCE
+        if plan.boredom > patience:
             plan.boredom, plan.is_curious = 0.0, not plan.is_curious
 
     # What is known of the problem as a whole
