@@ -13,6 +13,7 @@ import tempfile
 import time
 
 import continuous
+import few_steps
 import logs
 import recursions
 import solver_workloads
@@ -20,7 +21,7 @@ import workloads
 
 WORKLOADS = [
     each
-    for module in (workloads, continuous, solver_workloads, logs, recursions)
+    for module in (workloads, few_steps, continuous, solver_workloads, logs, recursions)
     for each in module.WORKLOADS
 ]
 

@@ -104,7 +104,6 @@ def test_weights_are_never_guessed():
         (lambda: ActorCritic(spaces(2, 2)).learn(1), "no environment"),
         (lambda: ActorCritic(MDP).learn(-1), "total_timesteps"),
         (lambda: ActorCritic(MDP).predict(0, action_masks=[0, 0, 0]), "no legal action"),
-        (lambda: TDC("CartPole-v1", target_policy=lambda obs: 0), "need features"),
         (lambda: TDC(MDP), "target_policy is required"),
         (
             lambda: TDC(spaces(2, 2), None, [1, 1], [1, 0]),

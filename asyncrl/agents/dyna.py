@@ -16,6 +16,8 @@ Each step backs up its own pair, and spends a fixed budget on the next state and
 all states, newest first. Every term scales with the rewards, so their unit does not matter.
 """
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
@@ -325,7 +327,7 @@ class Dyna(Agent):
         settings = {"planning": planning, "seed": seed}
         super().__init__(frame, settings, tensorboard_log, engine, verbose)
 
-    def plan(self, n_sweeps: int = 1000) -> "Dyna":
+    def plan(self, n_sweeps: int = 1000) -> Dyna:
         """Back up every state so many times more, without a step: of use after a short log."""
         for _ in range(validation.count("n_sweeps", n_sweeps)):
             _sweep(self.frame.learner.planner)

@@ -122,8 +122,8 @@ def replay(learner: Learner, run: Run, batch: Batch, begin: int, end: int) -> bo
     return True
 
 
-@Kernel
-def observe(
+@inline
+def learn_and_choose(
     learner: Learner,
     run: Run,
     index: int,
@@ -144,6 +144,9 @@ def observe(
         return DIVERGED
     u = _draw(run)
     return 0 if terminated or truncated else _behave(learner, next_state, index, u)
+
+
+observe = Kernel(learn_and_choose)
 
 
 def bind_observe(learner: Learner, run: Run) -> Callable[..., int]:

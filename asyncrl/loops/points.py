@@ -10,13 +10,12 @@ from asyncrl.frames.base import Frame
 from asyncrl.frames.encoded import Encoded
 from asyncrl.frames.recent import NEW, RecentObservations
 from asyncrl.frames.run import Run
-from asyncrl.jit import Kernel, inline
+from asyncrl.jit import Kernel
 from asyncrl.loops import kernels
 from asyncrl.validation import MAX_MAGNITUDE
 
 REFUSED = kernels.DIVERGED - 1
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-_observe = inline(kernels.observe._function)
 
 
 class Shortcut(NamedTuple):
@@ -66,4 +65,6 @@ def _observe_point(
             return REFUSED
         learner.points[row, axis] = value
     learner.versions[row] = NEW
-    return _observe(learner, run, 0, state, action, reward, row, terminated, truncated, 0.0)
+    return kernels.learn_and_choose(
+        learner, run, 0, state, action, reward, row, terminated, truncated, 0.0
+    )
