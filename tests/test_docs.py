@@ -1,5 +1,6 @@
 """The README, the manual and the scripts, executed."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -71,3 +72,18 @@ def test_a_script_agrees_with_the_answer_that_it_prints(name, line, tolerance, t
     assert pairs
     for found, expected in pairs:
         assert float(found) == pytest.approx(float(expected), rel=tolerance)
+
+
+def test_what_the_package_prints_is_ascii():
+    """Docstrings may use Greek, except those that --help prints. So may the labels of figures."""
+    drawn = ("plots.py",)
+    found = []
+    for path in sorted((ROOT / "asyncrl").rglob("*.py")):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        for statement in ast.walk(tree):
+            is_message = isinstance(statement, ast.Raise | ast.JoinedStr | ast.Return)
+            if not is_message or path.name in drawn:
+                continue
+            texts = (n.value for n in ast.walk(statement) if isinstance(n, ast.Constant))
+            found += [(path.name, t) for t in texts if isinstance(t, str) and not t.isascii()]
+    assert [text for _, text in found if not text.startswith(("θ[", "π("))] == []
