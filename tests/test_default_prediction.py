@@ -26,7 +26,7 @@ from asyncrl import (
     sa,
 )
 from asyncrl.diagnostics import follow, limit
-from asyncrl.frames import basis
+from asyncrl.frames.prediction import basis
 
 LAKE, BAIRD = "FrozenLake-v1", "asyncrl/Baird-v0"
 GARNET = envs.garnet()

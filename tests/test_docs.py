@@ -38,8 +38,9 @@ def test_the_commands_run(cli):
         assert cli(line.removeprefix("asyncrl "))[0] == 0, line
 
 
-def test_ci_runs_the_readmes_test_command():
-    assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci" / "run").read_text()
+def test_ci_runs_the_readmes_train_command_and_then_its_test_command():
+    train, test = (block.splitlines()[0] for block in blocks(ROOT / "README.md", "sh"))
+    assert f"{train} || exit\n{test} || exit\n" in (ROOT / ".ci" / "run").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asyncrl import Dyna, FiniteMDP, Trajectory, envs, exact
-from asyncrl.frames import counts
+from asyncrl.frames.tabular import counts
 
 
 def regret(agent):

@@ -19,8 +19,8 @@ from asyncrl.agents.tdrc import TDRC
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike, archive
 from asyncrl.frames.fields import Field, per_feature, per_pair, per_run, per_state, per_stream
-from asyncrl.frames.sample import Sample
-from asyncrl.frames.visit import Visit
+from asyncrl.frames.prediction.sample import Sample
+from asyncrl.frames.tabular.visit import Visit
 from asyncrl.objectives import Objective
 from asyncrl.training.agent import Agent, DivergenceError
 from asyncrl.training.control import ControlAgent

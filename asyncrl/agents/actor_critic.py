@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
-from asyncrl.frames.visit import Visit
+from asyncrl.frames.tabular.visit import Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import dot, mix_in_best_response
 from asyncrl.objectives import BestResponse

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from asyncrl.agents.q_learning import QLearning
 from asyncrl.frames.fields import per_pair
-from asyncrl.frames.visit import Visit
+from asyncrl.frames.tabular.visit import Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import best_action, set_to_best_response
 from asyncrl.schedules import StepSizes

@@ -26,11 +26,11 @@ import numpy as np
 from asyncrl import validation
 from asyncrl.aliases import Arrays, Environment
 from asyncrl.files import PathLike
-from asyncrl.frames import counts
-from asyncrl.frames.counts import NONE, Counts
 from asyncrl.frames.fields import Field, State
-from asyncrl.frames.planning import PlanningFrame
 from asyncrl.frames.run import Transition
+from asyncrl.frames.tabular import counts
+from asyncrl.frames.tabular.counts import NONE, Counts
+from asyncrl.frames.tabular.planning import PlanningFrame
 from asyncrl.jit import Kernel, Records, compiled, flush, inline
 from asyncrl.objectives.evidence import Assessment, OptimalPolicyFromData, assess
 from asyncrl.problem import Problem

@@ -9,7 +9,7 @@ ones: it learns to keep away from places where exploring is costly. π is greedy
 from typing import NamedTuple
 
 from asyncrl.agents.q_learning import QLearning
-from asyncrl.frames.visit import Visit
+from asyncrl.frames.tabular.visit import Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import dot, mean, set_to_best_response
 from asyncrl.objectives import SoftOptimalPolicy

@@ -23,7 +23,7 @@ from asyncrl.assumptions import Finding, exploration
 from asyncrl.files import PathLike
 from asyncrl.frames.base import recommended
 from asyncrl.frames.fields import Field
-from asyncrl.frames.linear_control import Choice, LinearControlFrame
+from asyncrl.frames.linear.greedy import Choice, LinearControlFrame
 from asyncrl.jit import compiled
 from asyncrl.objectives import OptimalPolicy
 from asyncrl.problem import Problem

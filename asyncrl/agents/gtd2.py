@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.agents.tdc import TDC
-from asyncrl.frames.sample import Sample
+from asyncrl.frames.prediction.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
 

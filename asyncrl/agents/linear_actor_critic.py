@@ -25,8 +25,8 @@ from numpy.typing import ArrayLike
 from asyncrl import validation
 from asyncrl.aliases import Element, Environment, Features
 from asyncrl.files import PathLike
-from asyncrl.frames.decision import Decision
-from asyncrl.frames.softmax import SoftmaxFrame
+from asyncrl.frames.linear.decision import Decision
+from asyncrl.frames.linear.softmax import SoftmaxFrame
 from asyncrl.jit import Records, compiled
 from asyncrl.objectives import OptimalPolicy
 from asyncrl.problem import Problem

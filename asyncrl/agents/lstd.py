@@ -12,7 +12,7 @@ import numpy as np
 
 from asyncrl.exact.fixed_point import MAX_FEATURES
 from asyncrl.frames.fields import Field, per_feature
-from asyncrl.frames.sample import Sample
+from asyncrl.frames.prediction.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
 from asyncrl.training.prediction import PredictionAgent

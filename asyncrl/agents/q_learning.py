@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
-from asyncrl.frames.visit import TabularRule, Visit
+from asyncrl.frames.tabular.visit import TabularRule, Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import best_value, set_to_best_response
 from asyncrl.schedules import Step, StepSizes

@@ -22,7 +22,7 @@ from asyncrl import validation
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
 from asyncrl.frames.fields import Field
-from asyncrl.frames.visit import Visit
+from asyncrl.frames.tabular.visit import Visit
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.rows import set_to_best_response
 from asyncrl.objectives import SoftOptimalPolicy

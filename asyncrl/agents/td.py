@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.frames.default_steps import Scales, for_one_timescale
-from asyncrl.frames.sample import Sample
+from asyncrl.frames.prediction.default_steps import Scales, for_one_timescale
+from asyncrl.frames.prediction.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.schedules import PowerLaw
 from asyncrl.training.prediction import PredictionAgent

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.frames.linear import LinearRule
-from asyncrl.frames.sample import Sample
+from asyncrl.frames.linear.frame import LinearRule
+from asyncrl.frames.prediction.sample import Sample
 from asyncrl.jit import compiled
 from asyncrl.jit.vectors import add
 from asyncrl.training.prediction import PredictionAgent

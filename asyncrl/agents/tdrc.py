@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike
 from asyncrl import validation
 from asyncrl.aliases import Environment, Features, Policy
 from asyncrl.files import PathLike
-from asyncrl.frames.default_steps import Scales, for_one_timescale
 from asyncrl.frames.fields import per_run
-from asyncrl.frames.sample import Sample
+from asyncrl.frames.prediction.default_steps import Scales, for_one_timescale
+from asyncrl.frames.prediction.sample import Sample
 from asyncrl.jit import compiled, flush
 from asyncrl.jit.vectors import add
 from asyncrl.schedules import PowerLaw, Step

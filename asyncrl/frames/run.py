@@ -14,7 +14,7 @@ _STREAM = np.dtype(
         ("state", np.int64),
         ("length", np.int64),
         ("total", np.float64),
-        # The rest is for frames/explorer.py.
+        # The rest is for frames/tabular/explorer.py.
         ("least_length", np.int64),  # of an episode that is restarted for want of a time limit
         ("kind", np.int64),  # of the present stretch
         ("left", np.int64),  # its steps to come

@@ -7,7 +7,7 @@ import numpy as np
 
 from asyncrl.aliases import Element
 from asyncrl.frames.base import Frame
-from asyncrl.frames.encoded import Encoded
+from asyncrl.frames.linear.encoded import Encoded
 from asyncrl.frames.recent import NEW, RecentObservations
 from asyncrl.frames.run import Run
 from asyncrl.jit import Kernel

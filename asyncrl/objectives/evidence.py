@@ -12,8 +12,8 @@ import numpy as np
 
 from asyncrl import exact
 from asyncrl.exact.errors import Benchmark
-from asyncrl.frames import counts
-from asyncrl.frames.planning import PlanningFrame
+from asyncrl.frames.tabular import counts
+from asyncrl.frames.tabular.planning import PlanningFrame
 from asyncrl.mdp import FiniteMDP
 from asyncrl.mdp.transitions import Transitions
 from asyncrl.objectives.base import TOLERANCE

@@ -10,9 +10,9 @@ from scipy import linalg, sparse
 from asyncrl.aliases import Matrix
 from asyncrl.exact.dense import least_squares
 from asyncrl.exact.errors import PredictionErrors
-from asyncrl.frames.feature_clocks import slowed
-from asyncrl.frames.prediction import PredictionFrame
-from asyncrl.frames.warm_start import COVERAGE
+from asyncrl.frames.prediction.feature_clocks import slowed
+from asyncrl.frames.prediction.frame import PredictionFrame
+from asyncrl.frames.prediction.warm_start import COVERAGE
 from asyncrl.mdp import FiniteMDP
 
 Gain = Callable[[np.ndarray, np.ndarray], Matrix]

@@ -11,7 +11,7 @@ from asyncrl.aliases import Arrays
 from asyncrl.assumptions import Finding
 from asyncrl.exact.errors import PredictionErrors
 from asyncrl.frames.base import Snapshot
-from asyncrl.frames.prediction import PredictionFrame
+from asyncrl.frames.prediction.frame import PredictionFrame
 from asyncrl.objectives.base import TOLERANCE, Limit, Objective
 from asyncrl.objectives.forecast import enough_steps
 from asyncrl.objectives.mean_path import MeanPath

@@ -11,10 +11,10 @@ from asyncrl import validation
 from asyncrl.aliases import Environment
 from asyncrl.assumptions import Finding, exploration
 from asyncrl.files import PathLike
-from asyncrl.frames.exploration import Exploration
 from asyncrl.frames.fields import Field, State
-from asyncrl.frames.tabular import TabularFrame
-from asyncrl.frames.visit import TabularRule
+from asyncrl.frames.tabular.exploration import Exploration
+from asyncrl.frames.tabular.frame import TabularFrame
+from asyncrl.frames.tabular.visit import TabularRule
 from asyncrl.objectives import Objective, OptimalPolicy, SoftOptimalPolicy
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw, Step, as_schedule, compile_schedule

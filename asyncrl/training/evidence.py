@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from asyncrl.frames.exploration import GreedyPlay
-from asyncrl.frames.explorer import GREEDY_STRETCH
-from asyncrl.frames.tabular import TabularFrame
+from asyncrl.frames.tabular.exploration import GreedyPlay
+from asyncrl.frames.tabular.explorer import GREEDY_STRETCH
+from asyncrl.frames.tabular.frame import TabularFrame
 
 _SETTLED = 0.95  # of the earlier greedy choices
 _FEWEST_CHOICES = 100

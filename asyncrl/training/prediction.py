@@ -15,12 +15,12 @@ from asyncrl import given_policy, validation
 from asyncrl.aliases import Element, Environment, Features, Policy
 from asyncrl.assumptions import Finding, trace_bound
 from asyncrl.files import PathLike
-from asyncrl.frames import default_steps
-from asyncrl.frames.default_steps import Scales
 from asyncrl.frames.fields import State, per_feature
-from asyncrl.frames.linear import LinearRule
-from asyncrl.frames.plan import Method
-from asyncrl.frames.prediction import BEHAVIOR, TARGET, PredictionFrame
+from asyncrl.frames.linear.frame import LinearRule
+from asyncrl.frames.prediction import default_steps
+from asyncrl.frames.prediction.default_steps import Scales
+from asyncrl.frames.prediction.frame import BEHAVIOR, TARGET, PredictionFrame
+from asyncrl.frames.prediction.plan import Method
 from asyncrl.objectives import Objective, TDFixedPoint
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw, Step
@@ -39,7 +39,7 @@ class PredictionAgent(Agent, abc.ABC):
     step_names: ClassVar[tuple[str, ...]] = _STEPS
     is_emphatic: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False  # in the features, so the default ones are few
-    # These two let the defaults do more; see frames/plan.py.
+    # These two let the defaults do more; see frames/prediction/plan.py.
     extends_td: ClassVar[bool] = False
     is_gradient: ClassVar[bool] = False
     lam: float

@@ -7,7 +7,7 @@ from scipy import linalg, sparse
 
 from asyncrl.aliases import Matrix
 from asyncrl.features import dense
-from asyncrl.frames.encoding import Encoding
+from asyncrl.frames.linear.encoding import Encoding
 from asyncrl.jit.vectors import SparseMatrix
 
 _SAMPLED_ROWS = 2048

@@ -6,11 +6,11 @@ import numpy as np
 
 from asyncrl import validation
 from asyncrl.aliases import Arrays
-from asyncrl.frames import explorer
-from asyncrl.frames.explorer import Explorer
 from asyncrl.frames.fields import Field, State, row_layout
 from asyncrl.frames.run import EPISODES_KEPT, Run
-from asyncrl.frames.visit import Delayed, Tabular
+from asyncrl.frames.tabular import explorer
+from asyncrl.frames.tabular.explorer import Explorer
+from asyncrl.frames.tabular.visit import Delayed, Tabular
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.lanes import padded
 from asyncrl.problem import LONGEST_HORIZON, Problem

@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 
 from asyncrl import given_policy, policies, validation
 from asyncrl.aliases import Arrays, Element, Features, Policy
-from asyncrl.frames import default_steps
-from asyncrl.frames.answers import KnownAnswers
 from asyncrl.frames.base import Rows, Snapshot, first_zero, split_seed
-from asyncrl.frames.default_steps import Scales
-from asyncrl.frames.encoding import Encoding
 from asyncrl.frames.fields import Field, State, per_pair
-from asyncrl.frames.linear import LinearRule
-from asyncrl.frames.plan import Method, make_plan
-from asyncrl.frames.planned import PlannedFrame
+from asyncrl.frames.linear.clock import are_scaled
+from asyncrl.frames.linear.encoding import Encoding
+from asyncrl.frames.linear.frame import LinearRule
+from asyncrl.frames.prediction.answers import KnownAnswers
+from asyncrl.frames.prediction.default_steps import Scales
+from asyncrl.frames.prediction.plan import Method, make_plan
+from asyncrl.frames.prediction.planned import PlannedFrame
+from asyncrl.frames.prediction.sample import OffPolicy
 from asyncrl.frames.run import Learner
-from asyncrl.frames.sample import OffPolicy
 from asyncrl.problem import Problem
 from asyncrl.schedules import Step
 from asyncrl.trajectory.log import MISSING_PROBABILITIES
@@ -51,7 +51,7 @@ class PredictionFrame(PlannedFrame):
                 features = features(np.random.default_rng(split_seed(seed)[3]))
         if given[TARGET] is None:
             raise ValueError("target_policy is required: it is the policy whose value is learned")
-        balance = default_steps.are_scaled(steps)
+        balance = are_scaled(steps)
         encoding = Encoding(features, problem, balance, self._describe, method.is_quadratic)
         if theta0 is None and benchmark and _is_same(encoding.matrix, benchmark.features):
             theta0 = benchmark.theta0

@@ -8,9 +8,9 @@ import numpy as np
 from asyncrl import validation
 from asyncrl.aliases import Arrays
 from asyncrl.frames.base import Frame, Rows, Snapshot
-from asyncrl.frames.clock import make_clock, unscaled
-from asyncrl.frames.encoding import Encoding
 from asyncrl.frames.fields import Field, State
+from asyncrl.frames.linear.clock import make_clock, unscaled
+from asyncrl.frames.linear.encoding import Encoding
 from asyncrl.jit.primitives import MAX_COUNT
 from asyncrl.jit.vectors import DenseTraces, NoTraces, SparseMatrix, SparseTraces
 from asyncrl.problem import Problem

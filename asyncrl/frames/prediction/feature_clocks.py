@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.frames.clock import Clock
+from asyncrl.frames.linear.clock import Clock
 from asyncrl.frames.run import Transition
 from asyncrl.jit import Records, compiled
 from asyncrl.jit.primitives import as_float

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.frames.average import Average, is_due
+from asyncrl.frames.prediction.average import Average, is_due
 from asyncrl.frames.run import Transition
 from asyncrl.jit import Records, compiled, inline
 from asyncrl.jit.vectors import Vector

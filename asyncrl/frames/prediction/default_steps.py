@@ -7,15 +7,14 @@ that mixes at once the level moves at the rate (1 − γq)·q/‖c‖² under TD
 square the first factor. The model is not consulted, so every engine gets the same steps.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.frames.basis import fit_constant
-from asyncrl.frames.encoding import Encoding
-from asyncrl.frames.feature_clocks import USUAL_HORIZON
-from asyncrl.schedules import PowerLaw, ScaledPowerLaw, Step
+from asyncrl.frames.linear.encoding import Encoding
+from asyncrl.frames.prediction.basis import fit_constant
+from asyncrl.frames.prediction.feature_clocks import USUAL_HORIZON
+from asyncrl.schedules import PowerLaw, ScaledPowerLaw
 
 LONG_WAIT = 1e6  # a sum of steps that 10⁷ updates reach with room to spare
 _TIME_CONSTANTS = 4  # to wait before the step halves
@@ -29,11 +28,6 @@ class Scales(NamedTuple):
     max_rho: float
     is_averaged: bool = False  # then θ's step falls more slowly, since the average quells noise
     least_wait: float = 0.0
-
-
-def are_scaled(given: Mapping[str, Step | None]) -> bool:
-    """Whether no step was fixed by the user, so that the features may be rescaled."""
-    return all(isinstance(step, ScaledPowerLaw | None) for step in given.values())
 
 
 def for_gradient_methods(scales: Scales, power: int = 2) -> dict[str, PowerLaw]:

@@ -14,8 +14,8 @@ from asyncrl.aliases import Element, Features, Matrix
 from asyncrl.features import BoxFeatures, HashedTiles, stored
 from asyncrl.features.hashed import N_SLOTS, WARM_UP
 from asyncrl.features.tabular import binary
-from asyncrl.frames.encoded import Encoded
 from asyncrl.frames.fields import State
+from asyncrl.frames.linear.encoded import Encoded
 from asyncrl.frames.recent import NEW, RecentObservations
 from asyncrl.frames.run import Learner
 from asyncrl.jit import aligned_zeros

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from asyncrl import policies, validation
 from asyncrl.aliases import Arrays, Element, Features
 from asyncrl.frames.base import Frame, Rows, Snapshot, split_seed
-from asyncrl.frames.decision import OnPolicy, Rule, dial_type
-from asyncrl.frames.encoding import Encoding
 from asyncrl.frames.fields import Field, State
+from asyncrl.frames.linear.decision import OnPolicy, Rule, dial_type
+from asyncrl.frames.linear.encoding import Encoding
 from asyncrl.frames.run import Learner
 from asyncrl.jit import aligned_zeros, columns
 from asyncrl.jit.columns import ColumnTraces

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.frames.run import EPISODES_KEPT, Transition
-from asyncrl.frames.visit import Delayed, Tabular
+from asyncrl.frames.tabular.visit import Delayed, Tabular
 from asyncrl.jit import Records, compiled, inline, rows
 from asyncrl.jit.primitives import as_float
 from asyncrl.problem import LONGEST_HORIZON

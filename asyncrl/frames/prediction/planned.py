@@ -9,13 +9,13 @@ from scipy import sparse
 
 from asyncrl import validation
 from asyncrl.aliases import Arrays
-from asyncrl.frames.average import Average, LastIterate, sampling_interval, up_to_date
 from asyncrl.frames.base import Rows, Snapshot
-from asyncrl.frames.feature_clocks import DIALS, USUAL_HORIZON, FeatureClocks, slowed
 from asyncrl.frames.fields import Field, State
-from asyncrl.frames.linear import LinearFrame, LinearRule
-from asyncrl.frames.plan import Plan
-from asyncrl.frames.warm_start import PROGRESS, WarmStart
+from asyncrl.frames.linear.frame import LinearFrame, LinearRule
+from asyncrl.frames.prediction.average import Average, LastIterate, sampling_interval, up_to_date
+from asyncrl.frames.prediction.feature_clocks import DIALS, USUAL_HORIZON, FeatureClocks, slowed
+from asyncrl.frames.prediction.plan import Plan
+from asyncrl.frames.prediction.warm_start import PROGRESS, WarmStart
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.primitives import MAX_COUNT
 from asyncrl.problem import Problem

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.frames.average import Average, LastIterate
-from asyncrl.frames.clock import Clock
-from asyncrl.frames.feature_clocks import FeatureClocks
-from asyncrl.frames.linear import LinearRule, Traces
+from asyncrl.frames.linear.clock import Clock
+from asyncrl.frames.linear.frame import LinearRule, Traces
+from asyncrl.frames.prediction.average import Average, LastIterate
+from asyncrl.frames.prediction.feature_clocks import FeatureClocks
+from asyncrl.frames.prediction.warm_start import WarmStart
 from asyncrl.frames.run import Transition
-from asyncrl.frames.warm_start import WarmStart
 from asyncrl.jit import Records, compiled, rows
 from asyncrl.jit.primitives import multiply_add
 from asyncrl.jit.vectors import FeatureMatrix, Vector

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from asyncrl import policies, validation
 from asyncrl.aliases import Element
 from asyncrl.frames.base import Frame, Rows, Snapshot, recommended
-from asyncrl.frames.exploration import Exploration
 from asyncrl.frames.fields import Field, State, per_pair
 from asyncrl.frames.run import Learner
 from asyncrl.frames.seen import SeenStates
-from asyncrl.frames.visit import SHARED, Delayed, Tabular, TabularRule
+from asyncrl.frames.tabular.exploration import Exploration
+from asyncrl.frames.tabular.visit import SHARED, Delayed, Tabular, TabularRule
 from asyncrl.jit import aligned_zeros
 from asyncrl.problem import Problem
 from asyncrl.schedules import Constant, PowerLaw, compile_schedule

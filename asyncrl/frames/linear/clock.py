@@ -1,5 +1,6 @@
 """The global clock of a linear learner, and its two schedules."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from asyncrl.frames.fields import State
 from asyncrl.frames.run import Transition
 from asyncrl.jit import Records, aligned_zeros, compiled, inline
 from asyncrl.jit.primitives import as_float
-from asyncrl.schedules import PowerLaw, ScaledPowerLaw, StepSizes, compile_schedule
+from asyncrl.schedules import PowerLaw, ScaledPowerLaw, Step, StepSizes, compile_schedule
 
 _DIALS = np.dtype([("n", np.int64), ("max_norm", np.float64), ("max_rho", np.float64)], align=True)
 _UNUSED = PowerLaw(0, 0)
@@ -49,6 +50,11 @@ class Clock(NamedTuple):
 @inline
 def _scaled(step: float, scales: bool, maximum: float) -> float:
     return step / maximum if scales and maximum > 0 else step
+
+
+def are_scaled(given: Mapping[str, Step | None]) -> bool:
+    """Whether no step was fixed by the user, so that the features may be rescaled."""
+    return all(isinstance(step, ScaledPowerLaw | None) for step in given.values())
 
 
 def make_clock(

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from asyncrl.frames import basis, default_steps
-from asyncrl.frames.basis import Basis
-from asyncrl.frames.default_steps import LONG_WAIT, Scales
-from asyncrl.frames.encoding import Encoding
+from asyncrl.frames.linear.encoding import Encoding
+from asyncrl.frames.prediction import basis, default_steps
+from asyncrl.frames.prediction.basis import Basis
+from asyncrl.frames.prediction.default_steps import LONG_WAIT, Scales
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw, Step, as_schedule
 

@@ -8,12 +8,11 @@ from numpy.typing import ArrayLike
 
 from asyncrl import policies, validation
 from asyncrl.aliases import Arrays, Element, Features
-from asyncrl.frames import default_steps
 from asyncrl.frames.base import Rows, Snapshot, recommended, split_seed
-from asyncrl.frames.clock import Clock
-from asyncrl.frames.encoding import Encoding
 from asyncrl.frames.fields import Field, State, per_pair
-from asyncrl.frames.linear import LinearFrame, LinearRule
+from asyncrl.frames.linear.clock import Clock, are_scaled
+from asyncrl.frames.linear.encoding import Encoding
+from asyncrl.frames.linear.frame import LinearFrame, LinearRule
 from asyncrl.frames.run import Learner, Transition
 from asyncrl.jit import Records, compiled, inline, rows
 from asyncrl.jit.vectors import FeatureMatrix, Vector
@@ -87,7 +86,7 @@ class LinearControlFrame(LinearFrame):
         seed: int | None,
     ) -> None:
         layout = int(split_seed(seed)[3])
-        encoding = Encoding(features, problem, default_steps.are_scaled(steps), seed=layout)
+        encoding = Encoding(features, problem, are_scaled(steps), seed=layout)
         scratch = per_pair(1 / problem.actions.size)._replace(saved=False)
         row = dict.fromkeys(("Q", "pi", "uniform"), scratch)
         own = {

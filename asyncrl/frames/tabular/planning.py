@@ -8,11 +8,11 @@ import numpy as np
 
 from asyncrl import policies, validation
 from asyncrl.aliases import Arrays, Element
-from asyncrl.frames import counts
 from asyncrl.frames.base import Frame, Snapshot, recommended
 from asyncrl.frames.fields import Field, State, per_pair
 from asyncrl.frames.run import EPISODES_KEPT, Transition
 from asyncrl.frames.seen import SeenStates
+from asyncrl.frames.tabular import counts
 from asyncrl.jit import Kernel, Records, compiled, inline
 from asyncrl.problem import Problem
 

@@ -1,0 +1,1 @@
+"""The linear frame for prediction: two policies, and what the default steps add."""

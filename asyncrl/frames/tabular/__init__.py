@@ -1,0 +1,1 @@
+"""A row for each state: ε-greedy behaviour, the explorer, and a planner's counts."""
