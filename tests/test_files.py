@@ -216,3 +216,12 @@ def test_a_stored_sweep_opens():
     """TD on one state that pays 1, at γ = 0, is (1 − step)ⁿ from its value."""
     result = SweepResult.load(STORED / "sweep")
     np.testing.assert_allclose(result.curves["rmsve"][:, 0], [[1, 0.5, 0.25], [1, 0.75, 0.5625]])
+
+
+@pytest.mark.parametrize("name", ["actor_critic", "dyna", "sarsa", "grown"])
+def test_stored_checkpoints_of_version_2_open(name):
+    """Each holds one last step that paid 10, in a labelled model or on an integer Box."""
+    agent = asyncrl.load(STORED.with_name("v2") / f"{name}.npz")
+    assert agent.policy == ({(3, 4): 1} if name == "grown" else {"high": "sell"})
+    assert agent.visits.sum() == 1
+    assert 0 < agent.value.max() <= 10

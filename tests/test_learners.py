@@ -216,3 +216,8 @@ def test_a_users_setting_reaches_the_rule_and_can_be_overridden(tmp_path):
     assert Scaled.load(path, one_state(3), scale=5.0).learn(1).Q.item() == 15
     with pytest.raises(TypeError, match="scale is neither"):
         type("Lacking", (QLearning,), {"rule": ScaledRule})(one_state())
+
+
+def test_on_a_box_the_summary_gives_the_greedy_return():
+    """Untrained, the car never reaches the flag, and pays 1 for each of 200 steps."""
+    assert "greedy return: -200 +/- 0 " in asyncrl.LinearActorCritic("MountainCar-v0").summary()

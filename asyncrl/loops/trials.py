@@ -34,6 +34,12 @@ class Trials:
             returns.append(self._play(env))
         return {"eval/policy_return": float(np.mean(returns))} if returns else {}
 
+    def returns(self) -> np.ndarray:
+        """Of a full set of episodes; none if the environment cannot be copied."""
+        return np.array(
+            [self._play(self._copy) for _ in range(_MOST_EPISODES)] if self._copy else []
+        )
+
     def _play(self, copied: SingleEnv) -> float:
         env, frame, total = copied.env, self._frame, 0.0
         read_mask = copied.mask_reader(frame.actions)

@@ -30,6 +30,7 @@ class Objective:
 
     size_of_error: str | None = None  # the error that shows a blow-up, if there are errors
     iterates: tuple[tuple[str, str], ...] = ()  # the slow and the fast one, each with its step
+    seeks_a_policy = False
     is_cheap = True  # whether a small model's errors may be measured at every logging point
 
     def __init__(self, agent: "Agent") -> None:

@@ -21,6 +21,7 @@ _VALUE_TOLERANCE = 0.05  # values feel their noise at once; a policy only when i
 
 class OptimalPolicy(Objective):
     size_of_error = "start_value_error"
+    seeks_a_policy = True
     softness = 0.0  # the exploration that the learned values include
 
     def __init__(self, agent: "Agent") -> None:

@@ -34,7 +34,7 @@ from asyncrl.loops.replayed import Replayer, can_fail_midway
 from asyncrl.objectives import Objective
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
-from asyncrl.training import tables
+from asyncrl.training import evidence, tables
 from asyncrl.training.engine import Engine
 from asyncrl.training.loop import Callback, Hooks, TrainingLoop
 from asyncrl.training.reporter import Reporter
@@ -343,7 +343,10 @@ class Agent:
     def summary(self) -> str:
         """The steps taken, and whether the run has converged where that can be known."""
         rate = "" if math.isnan(self._rate) else f" at {self._rate:,.0f} a second"
-        return f"{type(self).__name__}: {self.num_timesteps:,} steps{rate}\n{self.verdict()[1]}"
+        lines = [f"{type(self).__name__}: {self.num_timesteps:,} steps{rate}", self.verdict()[1]]
+        if self.objective.seeks_a_policy and not self.frame.has_states:
+            lines += evidence.describe_on_a_box(self.frame)
+        return "\n".join(lines)
 
     def assumptions(self) -> list[Finding]:
         """The conditions for convergence that need no model. `asyncrl.check` adds the rest."""

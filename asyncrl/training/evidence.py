@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from asyncrl.frames.base import Frame
 from asyncrl.frames.tabular.exploration import GreedyPlay
 from asyncrl.frames.tabular.explorer import GREEDY_STRETCH
 from asyncrl.frames.tabular.frame import TabularFrame
+from asyncrl.loops.trials import Trials
 
 _SETTLED = 0.95  # of the earlier greedy choices
 _FEWEST_CHOICES = 100
@@ -20,16 +22,28 @@ def describe(frame: TabularFrame) -> list[str]:
             "greedy return: unknown, as learn has yet to finish a greedy episode",
             _coverage(frame),
         ]
-    return [_greedy_return(play), _settling(frame, play), _coverage(frame)]
-
-
-def _greedy_return(play: GreedyPlay) -> str:
-    n, mean = len(play.returns), play.returns.mean()
     kind = f"stretches of {GREEDY_STRETCH:,} steps" if play.are_stretches else "episodes"
+    return [
+        _mean_return("greedy return", play.returns, kind),
+        _settling(frame, play),
+        _coverage(frame),
+    ]
+
+
+def describe_on_a_box(frame: Frame) -> list[str]:
+    """The greedy return in a copy of the environment, or failing that the return in training."""
+    if len(returns := Trials(frame).returns()):
+        return [_mean_return("greedy return", returns, "test episodes")]
+    returns = frame.run.recent_episodes()[0]
+    return [_mean_return("return while exploring", returns, "episodes")] if len(returns) else []
+
+
+def _mean_return(title: str, returns: np.ndarray, kind: str) -> str:
+    n, mean = len(returns), returns.mean()
     if n == 1:
-        return f"greedy return: {mean:.4g} in the last of its {kind}; one gives no error"
-    error = play.returns.std(ddof=1) / np.sqrt(n)
-    return f"greedy return: {mean:.4g} +/- {error:.2g} (standard error) over the last {n} {kind}"
+        return f"{title}: {mean:.4g} in the last of its {kind}; one gives no error"
+    error = returns.std(ddof=1) / np.sqrt(n)
+    return f"{title}: {mean:.4g} +/- {error:.2g} (standard error) over the last {n} {kind}"
 
 
 def _settling(frame: TabularFrame, play: GreedyPlay) -> str:

@@ -15,7 +15,7 @@ from asyncrl.frames.run import Run
 from asyncrl.logging.point import Parameter, Point
 from asyncrl.loops.simulated import sample_return
 from asyncrl.loops.trials import Trials
-from asyncrl.objectives import Objective, OptimalPolicy
+from asyncrl.objectives import Objective
 
 _SAMPLED_ENTRIES = 4096
 _SAMPLED_STARTS = 500
@@ -30,7 +30,7 @@ class Metrics:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._frame, self._mdp = objective, objective.frame, objective.problem.mdp
         self._spare_entries = 0
-        controls_a_box = isinstance(objective, OptimalPolicy) and not self._frame.has_states
+        controls_a_box = objective.seeks_a_policy and not self._frame.has_states
         self._trials = Trials(self._frame) if controls_a_box else None
         self.start_clock()
 
