@@ -62,7 +62,7 @@ def test_it_changes_only_where_the_rows_support_it_and_says_so():
     rewards = (np.array(actions) == "call") + np.random.default_rng(0).normal(size=2008)
     result = improve(one_step(states, actions, rewards), 1, seed=0)
     assert result.changes == {"big": ("call", 500, 2000)}
-    assert result.policy == {"big": "call", "small": "wait"}
+    assert result.policy == {"big": "call", "small": {"wait": 0.75, "call": 0.25}}
     assert result.to_dataframe().to_numpy().tolist() == [
         ["big", "call", 1, True, 500, 2000],
         ["small", "wait", 0.75, False, 6, 8],

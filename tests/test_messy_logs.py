@@ -101,7 +101,7 @@ def test_a_log_as_a_spreadsheet_means_it(tmp_path, text):
         (CLEAN.replace("01,new", "01,New"), "differ only in case"),
         (CLEAN.replace("01,new", "01,new."), "differ only in how they are typed"),
         ("s,a,r,sp,done\n0,0,0,1,0\nNA,0,0,1,1\n", "line 3: obs is missing"),
-        (CLEAN.replace("done", "left"), "last_row='terminated'"),
+        (CLEAN.replace("done", "left"), "'terminated': 'left'"),
         (CLEAN.replace("done", "s").replace("state", "observation"), "could be the obs column"),
         (CLEAN.replace("reward", "margin"), r"lacks 'reward'.*columns="),
         (CLEAN.replace(",-3", ",€3").replace(",2,", ",$2,"), "mixes currencies"),

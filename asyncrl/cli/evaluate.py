@@ -27,7 +27,9 @@ from asyncrl.trajectory import Trajectory
     "--behavior",
     help="As --target, or 'estimate' to count. By default the log's behavior_prob, if it has one.",
 )
-@recipes.env_options
+@click.option("--env", help="The log's environment: a Gymnasium id, or a model in a file.")
+@click.option("--env-arg", "env_args", multiple=True, metavar="KEY=VALUE", help="For gym.make.")
+@click.option("--gamma", type=float, help="Required without --env; with it, its own or else 0.99.")
 @click.option("--features", help="As for `train`; the built-in ones need --env.")
 @click.option("--start", help="A state. By default the logged episode starts.")
 @log_options

@@ -2,11 +2,19 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import click
 
 from asyncrl.cli import recipes
 from asyncrl.trajectory import Trajectory
+
+
+def column_option(text: str) -> Any:
+    return click.option(
+        "--column", "--columns", "columns", multiple=True, metavar="OURS=YOURS", help=text
+    )
+
 
 log_options = recipes.options(
     click.argument("log", type=click.Path(path_type=Path)),
@@ -14,14 +22,7 @@ log_options = recipes.options(
         "--episode", metavar="COLUMN", help="Says whose row it is, as a customer's id does."
     ),
     click.option("--time", metavar="COLUMN", help="Orders an episode's rows: numbers or dates."),
-    click.option(
-        "--column",
-        "--columns",
-        "columns",
-        multiple=True,
-        metavar="OURS=YOURS",
-        help="Such as reward=margin. Give state= twice for a state of two columns.",
-    ),
+    column_option("Such as reward=margin. Give state= twice for a state of two columns."),
     click.option(
         "--last-row",
         type=click.Choice(["terminated", "truncated"]),
@@ -41,6 +42,13 @@ log_options = recipes.options(
 def load(
     log: Path, episode: str | None, time: str | None, columns: tuple[str, ...], last_row: str | None
 ) -> Trajectory:
+    try:
+        return Trajectory.load(log, episode, time, named_columns(columns), last_row=last_row)
+    except ValueError as error:
+        raise ValueError(in_options(str(error))) from None
+
+
+def named_columns(columns: tuple[str, ...]) -> dict[str, list[str]]:
     named: dict[str, list[str]] = {}
     for pair in columns:
         ours, equals, theirs = pair.partition("=")
@@ -49,14 +57,13 @@ def load(
                 f"--column takes OURS=YOURS, such as reward=margin, not {pair!r}"
             )
         named.setdefault(ours, []).extend([theirs] if theirs else [])
-    try:
-        return Trajectory.load(log, episode, time, named, last_row=last_row)
-    except ValueError as error:
-        raise ValueError(in_options(str(error))) from None
+    return named
 
 
 def in_options(message: str) -> str:
     """A message's advice, with options in place of Python's arguments."""
+    message = re.sub(r"(?<=: \.\.\.), (?='\w+': )", "} columns={", message)
     message = re.sub(r"columns=\{'(\w+)': (?:None|(.*?))\}", r"--column \1=\2", message)
     message = re.sub(r"\b(episode|time)=(?=')", r"--\1 ", message)
+    message = message.replace("out last_row", "out --last-row")
     return message.replace("last_row=", "--last-row ").replace("reward_range", "--reward-range")

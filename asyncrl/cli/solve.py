@@ -9,6 +9,7 @@ import numpy as np
 from asyncrl import exact
 from asyncrl.aliases import Arrays
 from asyncrl.cli import recipes
+from asyncrl.cli.log_options import column_option, in_options, named_columns
 from asyncrl.files import archive, is_table, labels
 from asyncrl.mdp import FiniteMDP
 
@@ -24,6 +25,7 @@ class _Answer(NamedTuple):
 @click.command()
 @click.argument("model", required=False)
 @recipes.env_options
+@column_option("A model table's own name for a column, such as probability=chance.")
 @click.option("--horizon", type=recipes.Count(), help="Maximise the reward of this many steps.")
 @click.option("--average-reward", is_flag=True, help="Maximise the long-run reward per step.")
 @click.option("--method", default="auto", type=click.Choice(exact.METHODS))
@@ -36,6 +38,7 @@ def solve(
     env: str | None,
     env_args: tuple[str, ...],
     gamma: float | None,
+    columns: tuple[str, ...],
     horizon: int | None,
     average_reward: bool,
     method: str,
@@ -51,7 +54,7 @@ def solve(
     output = output and _destination(output)
     recipes.refuse_overwrite(output, name)
     gamma = 1.0 if average_reward else gamma
-    mdp = FiniteMDP.from_env(recipes.make_env(name, recipes.key_values(env_args), gamma), gamma)
+    mdp = _model(name, env_args, gamma, columns)
     if average_reward:
         answer = _per_step(mdp)
     else:
@@ -63,6 +66,20 @@ def solve(
     click.echo(answer.summary)
     if output is not None:
         click.echo(f"wrote {output}")
+
+
+def _model(
+    name: str | None, env_args: tuple[str, ...], gamma: float | None, columns: tuple[str, ...]
+) -> FiniteMDP:
+    try:
+        if not columns:
+            env = recipes.make_env(name, recipes.key_values(env_args), gamma)
+            return FiniteMDP.from_env(env, gamma)
+        if name is None or env_args or not is_table(name):
+            raise click.UsageError("--column needs a model in a table, and no --env-arg")
+        return FiniteMDP.load(name, gamma, named_columns(columns))
+    except ValueError as error:
+        raise ValueError(in_options(str(error))) from None
 
 
 def _in_total(mdp: FiniteMDP, tol: float | None, method: str) -> _Answer:

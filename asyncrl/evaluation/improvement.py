@@ -53,11 +53,12 @@ class Improvement:
     edge: str | None = field(repr=False)  # as on an Evaluation
 
     @property
-    def policy(self) -> dict[Hashable, Hashable]:
-        """The likeliest action in each logged state: the new one, or else the usual one."""
-        best = (self.pi + 1e-12 * self.counts / self.counts.max()).argmax(axis=1)
-        [logged] = np.nonzero(self.counts.any(axis=1))
-        return {self.state_labels[s]: self.action_labels[best[s]] for s in logged.tolist()}
+    def policy(self) -> dict[Hashable, Hashable | dict[Hashable, float]]:
+        """`pi` in each logged state: its one action, or the probabilities of those it mixes."""
+        return {
+            state: mix if len(mix) > 1 else next(iter(mix))
+            for state, mix in self.probabilities.items()
+        }
 
     @property
     def probabilities(self) -> dict[Hashable, dict[Hashable, float]]:

@@ -55,6 +55,12 @@ class NumberedLog:
                 if isinstance(each, np.ndarray | list) and np.ndim(each)
             )
             self.states = next((Numbering.up_to(size, "obs") for size in sizes if size), None)
+            if self.states and (top := max(log.obs.max(), log.next_obs.max())) >= self.states.size:
+                raise ValueError(
+                    f"obs {top} is out of range: the policy's rows are the states 0 to "
+                    f"{self.states.size - 1}. If the log's numbers are labels, pass a dict from "
+                    "state to action, or the model as env="
+                )
         self.start_rows: np.ndarray | None = None
         if start is None:
             weights = self.log.start_weights()

@@ -130,8 +130,12 @@ def _read_csv(path: Path, compression: str | None, header: Header, as_text: bool
         sample = parse(**layout, nrows=_SAMPLE_ROWS, dtype=object)
         frame = parse(**layout, dtype={i: str for i in range(width) if _has_codes(sample[i])})
         # pandas infers types a chunk at a time, so a late `1,200.25` leaves a mixture.
-        if mixed := [i for i in range(width) if _is_mixed(frame[i])]:
-            frame[mixed] = parse(**layout, dtype=str)[mixed]
+        if unsure := [
+            i
+            for i in range(width)
+            if _is_mixed(frame[i]) or (mark == "," and _may_be_grouped(frame[i]))
+        ]:
+            frame[unsure] = parse(**layout, dtype=str)[unsure]
     frame.index += n_above + 1
     if (spare := frame.pop(width).notna()).any():
         raise ValueError(
@@ -144,6 +148,14 @@ def _read_csv(path: Path, compression: str | None, header: Header, as_text: bool
 def _has_codes(cells: pd.Series) -> bool:
     """Whether a float would lose something of them, as of `007` or a 20-digit id."""
     return any(re.fullmatch(r"\s*[+-]?(0\d+|\d{16,})\s*", cell) for cell in cells.dropna().unique())
+
+
+def _may_be_grouped(column: pd.Series) -> bool:
+    """Whether these floats could all have been typed as whole numbers, such as 950 and 1,200."""
+    if column.dtype.kind != "f" or column.isna().all():
+        return False
+    fractional = column[column % 1 > 0].abs()
+    return bool((fractional.between(1, 1000) & (fractional.round(3) == fractional)).all())
 
 
 def _is_mixed(column: pd.Series) -> bool:

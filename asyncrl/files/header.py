@@ -69,11 +69,13 @@ class Header:
             if not self.lacking(row):
                 return number
         closest = min(rows, key=lambda row: (len(self.lacking(row)), -len(row)), default=[])
-        name, titles = self.lacking(closest)[0], ", ".join(map(str, closest))[:200]
-        advice = f"; if it has another name, pass columns={{{name!r}: ...}}"
+        missing, titles = self.lacking(closest), ", ".join(map(str, closest))[:200]
+        unnamed = [name for name in missing if name in self._keys and name not in self.given]
+        pairs = ", ".join(f"{name!r}: ..." for name in unnamed)
+        advice = f"; to give your own names, pass columns={{{pairs}}}" * bool(unnamed)
         raise ValueError(
             f"found no header with all of {', '.join(self._required)}: the closest ({titles}) "
-            f"lacks {name!r}{advice * (name in self._keys and name not in self.given)}"
+            f"lacks {', '.join(map(repr, missing))}{advice}"
         )
 
     def _ours(self, name: str) -> str:

@@ -48,7 +48,7 @@ class Table:
         self._positions |= others
         self._decimal_marks: dict[str, str] = {}  # each mark, and where it was first seen
         self._grouping: str | None = None
-        self._doubt: tuple[str, str] | None = None
+        self._doubts: dict[str, str] = {}  # each mark that may group, and where
         self._factorised: dict[str, tuple[np.ndarray, pd.Series]] = {}
 
     @classmethod
@@ -133,6 +133,9 @@ class Table:
             self.refuse(bad[codes], f"{name} must be true or false, not {cells[bad].iloc[0]!r}")
         return cells.isin(_TRUE).to_numpy()[codes]
 
+    def holds_flags(self, name: str) -> bool:
+        return bool(self.distinct(name)[1].str.lower().isin(_TRUE | _FALSE).all())
+
     def numbers(self, name: str, optional: np.ndarray | bool = False) -> np.ndarray:
         """The column as floats; an empty cell is NaN in the rows where it is `optional`."""
         column = self.column(name)
@@ -155,11 +158,24 @@ class Table:
 
     def check_decimal_marks(self) -> None:
         """Call after the last `numbers`: only the whole file tells what `1,000` means."""
-        if self._doubt and self._doubt[0] not in self._decimal_marks:
-            raise ValueError(
-                f"{self._doubt[1]} could hold a decimal mark or a thousands separator: "
-                "save the numbers without grouping, or with another number of decimals"
-            )
+        for mark, place in self._doubts.items():
+            if mark not in self._decimal_marks and not self._shows_decimals(mark):
+                raise ValueError(
+                    f"{place} could hold a decimal mark or a thousands separator: "
+                    "save the numbers without grouping, or with another number of decimals"
+                )
+
+    def _shows_decimals(self, mark: str) -> bool:
+        """Whether any column, even an unused one, has the file's usual mark as a decimal mark."""
+        if mark != self._usual_mark:
+            return False
+        for name in self._positions:
+            if (column := self.column(name)).dtype.kind == "f" and (column % 1 > 0).any():
+                return True
+            cells = self.distinct(name)[1]
+            if (cells.str.fullmatch(rf"-?\d+\{mark}\d+") & ~cells.str.fullmatch(_GROUPED)).any():
+                return True
+        return False
 
     @property
     def _usual_mark(self) -> str:
@@ -178,13 +194,13 @@ class Table:
         for mark in ",.":
             marked = cells.str.contains(mark, regex=False).to_numpy()
             if marked.any() and mark not in self._decimal_marks:
-                is_usual = mark == self._usual_mark
+                is_usual = mark == self._usual_mark == "."
                 certain = (
                     marked if is_usual else marked & ~cells.str.fullmatch(_GROUPED).to_numpy(bool)
                 )
                 self._note_mark(mark, certain[codes])
                 if not certain.any():
-                    self._doubt = (
+                    self._doubts.setdefault(
                         mark,
                         f"{self._place(marked[codes])}: {name} {cells[marked].iloc[0]!r}",
                     )

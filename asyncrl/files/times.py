@@ -10,6 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 from asyncrl.files.tables import Table
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-]\d{2}")
+_TWO_PARTS = re.compile(r"([^\W\d]{3,}|\d\d?(?=[-/ ]))[-/ .']*([^\W\d]{3,}|\d\d?)")
 
 
 def read(table: Table, name: str) -> np.ndarray:
@@ -18,16 +19,43 @@ def read(table: Table, name: str) -> np.ndarray:
         table.refuse(blank, f"{table.title(name)} is missing")
     column = table.column(name)
     if column.dtype.kind in "iuf":
-        return column.to_numpy()
+        return _year_first(table, name, column.to_numpy())
     if column.dtype.kind in "mM":
         return column.array.asi8
     if getattr(column.dtype, "ordered", False):
         return column.cat.codes.to_numpy()
     codes, cells = table.distinct(name)
     if cells.str.fullmatch(r"\d{1,19}").all():
-        return cells.to_numpy().astype(np.uint64)[codes]
+        return _year_first(table, name, cells.to_numpy().astype(np.uint64)[codes])
     if not _DAY_AND_MONTH.match(cells.iloc[0]) and table.is_numeric(name):
-        return table.numbers(name)
+        return _year_first(table, name, table.numbers(name))
+    parts = [match.groups() for match in map(_TWO_PARTS.fullmatch, cells) if match]
+    if parts and all(len(set(part)) > 1 for part in zip(*parts, strict=True)):
+        bad = cells.str.fullmatch(_TWO_PARTS).to_numpy(bool)
+        problem = f"{cells[bad].iloc[0]!r} could be a month with its year, or with its day"
+        table.refuse(bad[codes], f"{problem}: save dates as 2024-01 or 2024-01-31")
+    return _ranks(table, name, codes, cells)
+
+
+def _year_first(table: Table, name: str, numbers: np.ndarray) -> np.ndarray:
+    """Numbers sort as they are, unless all are dates that end in the year: 11.2023, 31012024."""
+    digits = numbers * 1e4 if numbers.max() < 13 else numbers
+    if (
+        not 1e4 < digits.min() <= digits.max() < 32e6
+        or np.abs(digits - digits.round()).max() > 1e-6
+    ):
+        return numbers
+    front, year = np.divmod(digits.round().astype(np.int64), 10**4)
+    if year.min() < 1900 or year.max() > 2100 or not np.ptp(front):
+        return numbers
+    if front.max() <= 12:
+        return year * 12 + front
+    codes, dates = pd.factorize(front * 10**4 + year)
+    cells = pd.Series([f"{x[:2]}/{x[2:4]}/{x[4:]}" for x in map("{:08}".format, dates)])
+    return _ranks(table, name, codes, cells)
+
+
+def _ranks(table: Table, name: str, codes: np.ndarray, cells: pd.Series) -> np.ndarray:
     readings = [_dates(cells, day_first) for day_first in _orders_of_day_and_month(cells)]
     if (bad := readings[0].isna().to_numpy()).any():
         problem = f"{table.title(name)} must be a number or a date, not {cells[bad].iloc[0]!r}"

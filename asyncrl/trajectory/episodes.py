@@ -35,6 +35,8 @@ def arrange(
     none = np.zeros(len(first), bool)
     terminated, truncated = columns.get("terminated", none), columns.get("truncated", none)
     last = np.roll(first, -1)
+    if "terminated" not in columns and "terminated" not in header.given and rows.are_grouped:
+        rows.check_no_column_ends(last_row)
     if last_row == "terminated":
         if not rows.are_grouped:
             raise ValueError(f"last_row needs episodes: {ASK_FOR_EPISODE}")
@@ -46,14 +48,17 @@ def arrange(
         before_final = np.roll(is_final, -1) & ~last
         terminated = terminated | (before_final & np.roll(terminated, -1))
         unknown = last & ~terminated & ~is_final
-        if not has_flags and (unknown & ~truncated).any() and not rows.stop_together():
-            raise ValueError(
-                "no column says how the episodes end. Pass last_row='terminated' if each is over "
-                "after its last row, or last_row='truncated' if it goes on unseen, or "
-                "name the column, as in columns={'terminated': 'churned'}"
-            )
+        is_unsaid = "terminated" not in columns and "terminated" not in header.given
+        if last_row and is_unsaid and is_final.any() and (last & ~is_final & ~truncated).any():
+            _check_no_closing_state(columns, ~is_final, before_final)
     if not has_flags:
         terminated = _enter_dead_ends(columns, ~is_final, ~unknown & ~is_final)
+        if (unknown & ~truncated).any() and not terminated.any() and not rows.stop_together():
+            raise ValueError(
+                "no column says how the episodes end. If only some are over, name a column that is "
+                "true on their last rows, as in columns={'terminated': 'churned'}. Pass "
+                "last_row='terminated' if all are over, or last_row='truncated' if all go on unseen"
+            )
     if rows.are_grouped:
         columns.setdefault("episode_start", first | after_endings(terminated))
     kept = ~is_final & ~unknown & ~_matching_share(first, unknown, terminated, is_final)
@@ -87,6 +92,8 @@ class _Rows:
             episode or self._has_next or "episode" in header.given or "episode_start" in columns
         ):
             self._check_not_interleaved()
+        if episode and "terminated" in columns and "episode_start" not in columns:
+            self._check_endings()
         if self._time is None and "time" not in header.given:
             self._check_order(bool(episode))
 
@@ -95,6 +102,41 @@ class _Rows:
         [last] = np.nonzero(np.roll(self.first, -1))
         lengths = np.diff(last, prepend=-1)
         return not np.ptp(lengths) or (self._time is not None and not np.ptp(self._time[last]))
+
+    def check_no_column_ends(self, last_row: str | None) -> None:
+        """Refuse to guess the endings while a column that is true only on last rows goes unread."""
+        last = np.roll(self.first, -1)
+        closing = last | (np.roll(self.is_final, -1) & ~last)
+        for name, title in self._table.others.items():
+            if closing.all() or self._table.column(name).nunique() > _OFTEN:
+                continue
+            if self._table.holds_flags(name):
+                flags = self._table.flags(name)[self._order]
+                is_settled = last_row is not None and flags[last].all()
+                if flags.any() and closing[flags].all() and not is_settled:
+                    raise ValueError(
+                        f"{title!r} is true only on last rows, so it seems to say how the episodes "
+                        f"end: pass columns={{'terminated': {title!r}}}, or "
+                        "columns={'terminated': None} if it does not"
+                    )
+
+    def _check_endings(self) -> None:
+        ends = self.columns["terminated"]
+        together = np.append(False, self._owners[1:] == self._owners[:-1])
+        late = together & np.roll(ends, 1) & ~self.is_final
+        if not late.any() or ends.all():  # if all do, each row is a decision of its own
+            return
+        title = self._table.title("terminated")
+        if (ends == np.roll(ends, 1))[together & ~self.is_final].all():
+            self._refuse(
+                late, f"{title} is true on all of this episode's rows: keep it only on the last"
+            )
+        if self._time is not None and not self._has_next:
+            self._refuse(
+                late,
+                f"by its time, this row comes after the one where {title} is true: check the "
+                "times (dates are safest as 2024-01-31), or give each episode an id of its own",
+            )
 
     def _column(self, name: str, usual: set[str]) -> str | None:
         """The column that was named, or else the one with a usual name."""
@@ -236,6 +278,14 @@ def _enter_dead_ends(columns: Arrays, acts: np.ndarray, leads_on: np.ndarray) ->
     here, there = np.split(places, 2)
     left, entered = (np.bincount(x, minlength=len(found)) for x in (here[acts], there[leads_on]))
     return ((left == 0) & (entered >= _OFTEN))[there] & leads_on
+
+
+def _check_no_closing_state(columns: Arrays, acts: np.ndarray, closes: np.ndarray) -> None:
+    if _enter_dead_ends(columns, acts, closes).any():
+        raise ValueError(
+            "only some episodes close in a state that is never acted in, so they do not all end "
+            "alike: leave out last_row to end just those, or add columns={'terminated': None}"
+        )
 
 
 def _matching_share(
