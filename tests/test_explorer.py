@@ -91,14 +91,7 @@ def test_the_steps_follow_the_discounted_length_of_an_episode(gamma, length):
     agent = ActorCritic(FiniteMDP.from_transitions(rows, gamma, initial=0), seed=0).learn(10**6)
     horizon = 1 / (1 - gamma * (1 - 1 / length))
     offset = 0.6 * horizon**2 / (horizon + 4)
-    crossings = 10**6 / (2 * length) / length
-    offset = max(min(offset, 4), offset / (1 + (crossings / 10) ** 2))
     assert agent.effective_steps["critic_step"].offset == pytest.approx(offset, rel=0.15)
-
-
-def test_the_steps_stay_large_where_nothing_ends():
-    agent = ActorCritic(envs.garnet(5, 2, gamma=0.99), seed=0).learn(10**6)
-    assert agent.effective_steps["critic_step"].offset == pytest.approx(0.6 * 100**2 / 104)
 
 
 def test_the_steps_shown_are_the_steps_taken():
@@ -130,9 +123,7 @@ def test_a_checkpoint_with_epsilon_can_go_on_with_the_explorer(tmp_path):
     assert QLearning.load(path, mdp, epsilon=None).learn(10**6).errors()["relative_regret"] <= 0.02
 
 
-@pytest.mark.parametrize(
-    ("name", "value"), [("start", 4), ("horizon", -1.0), ("width", 1e300), ("crossings", -1.0)]
-)
+@pytest.mark.parametrize(("name", "value"), [("start", 4), ("horizon", -1.0), ("width", 1e300)])
 def test_a_damaged_explorer_is_refused(name, value):
     agent = QLearning(two_ways(), seed=0).learn(1000)
     parameters = agent.get_parameters()

@@ -93,8 +93,7 @@ class Exploration:
     def completed(self, arrays: Arrays, own: Arrays) -> Arrays:
         """`arrays`, which come without an explorer's if they were saved with `epsilon` given."""
         if self.fields.keys() <= arrays.keys():
-            crossings = f"{_PREFIX}.crossings"  # if missing, the next estimate sets it
-            return {crossings: np.zeros_like(own[crossings])} | arrays
+            return arrays
         fresh = {k: v.copy() for k, v in own.items() if k.startswith(f"{_PREFIX}.")}
         return (
             arrays | fresh | {k: np.zeros((len(arrays["Q"]), own[k].shape[1])) for k in self.fields}
@@ -106,7 +105,6 @@ class Exploration:
         validation.indices("the explorer's start", measures["start"], max(1, n_states))
         validation.number("the horizon", self.horizon, 1, LONGEST_HORIZON)
         validation.number("the number of legal actions", measures["width"], 1, 2 * self._n_actions)
-        validation.number("the explorer's crossings", measures["crossings"], low=0)
         for name in ("exploring_steps", "greedy_steps", "exploring_endings", "greedy_endings"):
             validation.number(f"the explorer's {name}", measures[name], low=0)
         explorer.follow_horizon(self._shared[0])

@@ -34,8 +34,6 @@ _NOVELTY_STEP, _NOVELTY_DISCOUNT = 0.5, 0.99
 _MOST_NOVELTY = 1 / (1 - _NOVELTY_DISCOUNT)
 _STEPS_PER_ESTIMATE = 64  # of the horizon
 _HORIZONS_PER_RESTART = 3
-_CROSSINGS_TO_SETTLE = 10  # after which the offset of the steps has halved
-_SETTLED_OFFSET = 4.0
 
 MEASURES = np.dtype(
     [
@@ -52,7 +50,6 @@ MEASURES = np.dtype(
         ("legal_actions", np.float64),
         ("horizon", np.float64),
         ("width", np.float64),  # the legal actions of a typical state
-        ("crossings", np.float64),  # visits per pair in horizons, times the share due to endings
         # The last greedy episodes, and a sample of the later greedy choices.
         ("episodes", np.uint64),
         ("returns", np.float64, EPISODES_KEPT),
@@ -121,14 +118,9 @@ def follow_horizon(shared: Records) -> None:
     """Set the steps. They stay large for long enough to carry values across the horizon.
 
     Among many actions the best estimate is mostly the luckiest, so there they are smaller.
-    An ending loses a whole value at once, which a discount never does. To average that noise away,
-    the offset shrinks once the values have had time to cross, but only as far as endings make the
-    horizon.
     """
     horizon, width = shared["measures"]["horizon"], shared["measures"]["width"]
     offset = max(1.0, 0.6 * horizon * horizon / (horizon + 2 * width))
-    settling = shared["measures"]["crossings"] / _CROSSINGS_TO_SETTLE
-    offset = max(min(offset, _SETTLED_OFFSET), offset / (1 + settling * settling))
     critic, actor = shared["critic_step"], shared["actor_step"]
     critic["pace"], critic["start"] = 1 / offset, max(1.0, width / offset)
     actor["pace"] = 1 / (offset + 6)
@@ -177,8 +169,6 @@ def _estimate_horizon(shared: Records, stream: Records, gamma: float) -> None:
         ending = min(ending, measures.greedy_endings / _sum_to(measures.greedy_steps))
     measures.horizon = max(1.0, min(1 / (1 - gamma * (1 - ending)), LONGEST_HORIZON))
     measures.width = max(1.0, measures.legal_actions / weight)
-    visits = measures.steps / max(measures.pairs, 1.0)
-    measures.crossings = visits * min(1 / measures.horizon, measures.exploring_endings / weight)
     follow_horizon(shared)
     stream.least_length = int(_HORIZONS_PER_RESTART * measures.horizon) * shared.may_restart
 
