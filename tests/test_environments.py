@@ -378,3 +378,10 @@ def test_states_that_never_repeat_meet_a_limit(monkeypatch):
     with pytest.raises(ValueError, match=r"keeps producing new states.*LinearActorCritic"):
         agent.learn(100)
     assert (agent.num_timesteps, next(iter(agent.policy))) == (49, ((1.0,), "tick"))
+
+
+def test_the_log_of_a_table_that_grows_reads_back(tmp_path):
+    agent = QLearning(Clock(), seed=0, tensorboard_log=tmp_path).learn(30)
+    tables = asyncrl.read_log(agent.log_dir)["Q/tensor"].values
+    assert np.isnan(tables[0]).all()
+    np.testing.assert_array_equal(tables[-1], agent.Q)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import Tape, random_mdp, spaces
 
+import asyncrl
 from asyncrl import Dyna, FiniteMDP, envs, exact
 
 
@@ -101,3 +102,12 @@ def test_without_any_reward_nothing_is_known():
     for action in [0, 1] * 500:
         agent.update(0, action, 0.0, 0)
     assert agent.verdict()[0] is None
+
+
+def test_a_small_model_is_not_certified_before_a_rare_prize_has_had_its_chance():
+    """The second action pays 200 one time in 50, which makes it four times as good."""
+    rows = [(0, 0, 1, 1, 1), (0, 1, 1, 0.02, 200), (0, 1, 1, 0.98, 0)]
+    env = gym.Wrapper(asyncrl.envs.FiniteMDPEnv(asyncrl.FiniteMDP.from_transitions(rows, 0.9)))
+    for seed in range(20):
+        agent = Dyna(env, seed=seed).learn(30_000, until_converged=True)
+        assert agent.policy == {0: 1} or not agent.verdict()[0]

@@ -45,7 +45,7 @@ class Checkpoint(NamedTuple):
     def arguments(self, overrides: dict[str, Any]) -> dict[str, Any]:
         stored = {k: v for k, v in self.header["arguments"].items() if k not in overrides}
         if missing := " and ".join(k for k, v in stored.items() if v == arguments.FUNCTION):
-            raise ValueError(f"functions are not saved, so pass {missing} to load")
+            raise ValueError(f"functions and other agents are not saved, so pass {missing} to load")
         return {k: arguments.decode(k, v, self.arrays) for k, v in stored.items()} | overrides
 
     def fitted(self, problem: Problem | None) -> Problem:

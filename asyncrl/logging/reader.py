@@ -29,6 +29,15 @@ def read_log(log_dir: PathLike) -> dict[str, Series]:
             elif value.metadata.plugin_data.plugin_name == "asyncrl":
                 points[value.tag][event.step] = make_ndarray(value.tensor)
     return {
-        tag: Series(np.array([*series]), np.array([*series.values()]))
+        tag: Series(np.array([*series]), _stacked([*series.values()]))
         for tag, series in points.items()
     }
+
+
+def _stacked(values: list[Any]) -> np.ndarray:
+    """A table that grows has NaN in the rows of the states that were not yet seen."""
+    shape = max(map(np.shape, values))
+    stack = np.full((len(values), *shape), np.nan)
+    for index, value in enumerate(values):
+        stack[(index, *map(slice, np.shape(value)))] = value
+    return stack

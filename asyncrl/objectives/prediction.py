@@ -51,10 +51,14 @@ class TDFixedPoint(Objective):
         return self.answer(np.array([snapshot.parameters["theta"] for snapshot in history]))
 
     def judge(self) -> tuple[bool, str]:
-        errors = self.errors(self.frame.snapshot(slice(0)))
+        [starts] = np.nonzero(self.mdp.initial)
+        snapshot, weights = self.frame.snapshot(starts), self.mdp.initial[starts]
+        errors, estimate = self.errors(snapshot), weights @ self.frame.values(snapshot)
+        limit = weights @ self.answer.limit[starts]
         return errors["relative_distance"] <= TOLERANCE, (
-            f"the values are {errors['relative_distance']:.2%} from the fixed point's "
-            f"(RMSPBE {errors['rmspbe']:.3g}; RMSVE {errors['rmsve']:.3g} from the true values)"
+            f"the values are {errors['relative_distance']:.2%} from the fixed point's, weighted by "
+            f"visits (RMSPBE {errors['rmspbe']:.3g}; RMSVE {errors['rmsve']:.3g} from the true "
+            f"values); at the start, {estimate:.5g} against {limit:.5g}"
         )
 
     def findings(self, planned: int, is_binding: bool) -> list[Finding]:

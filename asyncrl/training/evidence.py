@@ -41,7 +41,7 @@ def describe_on_a_box(frame: Frame) -> list[str]:
 def _mean_return(title: str, returns: np.ndarray, kind: str) -> str:
     n, mean = len(returns), returns.mean()
     if n == 1:
-        return f"{title}: {mean:.4g} in the last of its {kind}; one gives no error"
+        return f"{title}: {mean:.4g} in just one of its {kind}, too few for a standard error"
     error = returns.std(ddof=1) / np.sqrt(n)
     return f"{title}: {mean:.4g} +/- {error:.2g} (standard error) over the last {n} {kind}"
 
