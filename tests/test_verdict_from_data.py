@@ -33,7 +33,7 @@ def test_claims_bounds_and_intervals_hold_in_95_of_100_cases():
     claims, bounds, intervals = [], [], []
     for seed, mdp in enumerate(many_models()):
         agent = Dyna(gym.wrappers.TimeLimit(envs.FiniteMDPEnv(mdp), 50), seed=seed)
-        for n_steps in (300, 700, 4000, 25_000):
+        for n_steps in (300, 700, 4000, 6000, 19_000):
             found, errors = agent.learn(n_steps).assess(), agent.errors()
             value = mdp.initial @ exact.evaluate(mdp, agent.pi.argmax(axis=1))
             claims += [errors["relative_regret"] <= 0.02] * found.converged

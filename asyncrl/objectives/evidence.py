@@ -25,7 +25,7 @@ _LARGEST_DISCOUNT = 1 - 1e-7  # at γ = 1 a drawn model may have a loop that pay
 _UNKNOWN_WORTH = 10  # the most, in spans of the values above the highest
 _HIDDEN_WAYS = 20  # to other states, that a model is taken to have until tries rule them out
 # A small model is soon seen all over, long before a rare prize or ruin has had its chance.
-_FEWEST_STEPS = 10_000
+_FEWEST_STEPS, _FEWEST_TRIES = 10_000, 1000  # in all, or else of each action
 _TRIES_TO_FIND_FIRST = 30  # one made-up hard case, which counts for much only among few states
 
 
@@ -103,7 +103,7 @@ def assess(frame: PlanningFrame) -> Assessment:
         high += plain.initial @ (exact.evaluate(data.plain_model(highest), played) - V)
         hopeful = exact.solve(data.plain_model(extremes[1]))
         bound += float(plain.initial @ (hopeful.V - best.V))
-    if data.visits.sum() < _FEWEST_STEPS:
+    if data.visits.sum() < _FEWEST_STEPS and data.visits[data.legal.ravel()].min() < _FEWEST_TRIES:
         bound = math.inf
     if bound > scale:  # it then rests on our guess at the unknown, and not on the data
         bound = math.inf
