@@ -34,7 +34,7 @@ class ActorCriticRule(NamedTuple):
     def update(self, x: Visit) -> float:
         Q, pi, a = x.here.Q, x.here.pi, x.action
         delta = x.reward + x.discount * dot(x.there.pi, x.there.Q) - Q[a]
-        mix_in_best_response(pi, self.actor_step.at(x.state_visits), Q, x.tried(x.here))
+        mix_in_best_response(pi, self.actor_step.at(x.state_visits), Q, x.tried_here())
         Q[a] = flush(Q[a] + self.critic_step.at(x.pair_visits) * delta)
         return delta
 

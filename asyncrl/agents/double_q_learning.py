@@ -30,7 +30,7 @@ class DoubleQRule(NamedTuple):
         delta = x.reward + x.discount * judge[best_action(chooser, x.tried(there))] - Q[a]
         Q[a] = flush(Q[a] + self.step.at(max(n, 1.0)) * delta)
         here.Q[a] = (here.A[a] + here.B[a]) / 2
-        set_to_best_response(here.pi, here.Q, x.tried(here))
+        set_to_best_response(here.pi, here.Q, x.tried_here())
         return delta
 
 

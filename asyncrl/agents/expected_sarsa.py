@@ -25,7 +25,7 @@ class ExpectedSarsaRule(NamedTuple):
         value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * mean(ahead.Q, x.tried(ahead))
         delta = x.reward + x.discount * value - Q[a]
         Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
-        set_to_best_response(x.here.pi, Q, x.tried(x.here))
+        set_to_best_response(x.here.pi, Q, x.tried_here())
         return delta
 
 

@@ -29,7 +29,7 @@ class QLearningRule(NamedTuple):
         Q, a = x.here.Q, x.action
         delta = x.reward + x.discount * best_value(x.there.Q, x.there.pi) - Q[a]  # π is greedy
         Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
-        set_to_best_response(x.here.pi, Q, x.tried(x.here))
+        set_to_best_response(x.here.pi, Q, x.tried_here())
         return delta
 
 

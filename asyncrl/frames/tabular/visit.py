@@ -9,6 +9,7 @@ from asyncrl.jit import Records, compiled, inline, rows
 from asyncrl.jit.primitives import uniform
 from asyncrl.schedules import Constant, StepSizes
 
+Clocks = tuple[float, float]  # the visits of the state, and of the pair
 # The visits that every action is credited with, and the seed of the rule's own draws.
 SHARED = np.dtype([("prior_visits", np.float64), ("seed", np.uint64)], align=True)
 
@@ -41,6 +42,11 @@ class Visit(NamedTuple):
             row.uniform, row.visits, self.shared.prior_visits if has_evidence else 1.0
         )
 
+    def tried_here(self) -> rows.Tried:
+        """`tried(here)`, sooner: the action just taken is evidence, unless a mask forbids it."""
+        here, is_legal = self.here, self.here.uniform[self.action] > 0
+        return rows.Tried(here.uniform, here.visits, self.shared.prior_visits if is_legal else 1.0)
+
     def draw(self) -> float:
         """A seeded number from [0, 1), the same whichever driver brings the transition."""
         return _draw(self.shared)
@@ -64,8 +70,7 @@ class Tabular(NamedTuple):
         return rows.sample(row.pi, self.epsilon.at(rows.total(row.visits) + 1), row.uniform, u)
 
     def update(self, step: Transition) -> float:
-        self.count_visit(step)
-        return self.apply_rule(step, None)
+        return self.apply_rule(step, None, self.count_visit(step))
 
     def row(self, state: int) -> Records:
         return self.table[np.uint64(state)]
@@ -73,20 +78,22 @@ class Tabular(NamedTuple):
     def discount(self) -> float:
         return self.gamma
 
-    def count_visit(self, step: Transition) -> None:
-        here = self.table[np.uint64(step.state)]
+    def count_visit(self, step: Transition) -> Clocks:
+        here, action = self.table[np.uint64(step.state)], np.uint64(step.action)
+        n_state, n_pair = rows.total(here.visits) + 1, here.visits[action] + 1
         rows.add_at(here.visits, step.action, 1.0)
-        if here.visits[np.uint64(step.action)] + self.shared[0].prior_visits == 1:
+        if n_pair == 1 and not self.shared[0].prior_visits and here.uniform[action]:
             _admit(here, step.action)
+        return n_state, n_pair
 
-    def apply_rule(self, step: Transition, next_action: int | None) -> float:
+    def apply_rule(self, step: Transition, next_action: int | None, clocks: Clocks) -> float:
         here, there = self.table[np.uint64(step.state)], self.table[np.uint64(step.next_state)]
         action, discount = np.uint64(step.action), 0.0 if step.terminated else self.gamma
         epsilon = self.epsilon.at(rows.total(there.visits) + 1)
         return self.rule.update(
             Visit(
                 here, there, action, step.reward, discount, self.gamma, epsilon,
-                rows.total(here.visits), here.visits[action], step.state, step.next_state,
+                clocks[0], clocks[1], step.state, step.next_state,
                 next_action, step.first, step.stream, self.table, self.shared[0],
             )
         )  # fmt: skip
@@ -121,13 +128,16 @@ class Delayed(NamedTuple):
             first = self.firsts[k]
             last = Transition(state, action, self.rewards[k], next_state, False, False, first, k, 0)
             next_action = _imagine(self.inner, next_state) if step.first else step.action
-            error = abs(self.inner.apply_rule(last, next_action))
-        self.inner.count_visit(step)
+            visits = self.inner.row(state).visits
+            error = abs(
+                self.inner.apply_rule(last, next_action, (rows.total(visits), visits[action]))
+            )
+        clocks = self.inner.count_visit(step)
         self.states[k, 0], self.states[k, 1] = step.state, step.next_state
         self.actions[k], self.rewards[k], self.firsts[k] = step.action, step.reward, step.first
         if step.terminated or step.truncated:
             self.actions[k] = -1
-            error += abs(self.inner.apply_rule(step, _imagine(self.inner, step.next_state)))
+            error += abs(self.inner.apply_rule(step, _imagine(self.inner, step.next_state), clocks))
         return error
 
 
