@@ -77,7 +77,7 @@ def test_a_script_agrees_with_the_answer_that_it_prints(name, line, tolerance, t
 
 def test_what_the_package_prints_is_ascii():
     """Docstrings may use Greek, except those that --help prints. So may the labels of figures."""
-    drawn = ("plots.py",)
+    drawn = ("plots.py", "heatmap.py")
     found = []
     for path in sorted((ROOT / "asyncrl").rglob("*.py")):
         tree = ast.parse(path.read_text(encoding="utf-8"))

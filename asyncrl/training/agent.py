@@ -9,7 +9,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
@@ -66,6 +66,13 @@ def parameter(name: str, meaning: str = "A read-only copy of this field.") -> An
     return property(read, doc=meaning)
 
 
+class _ConstructorSignature:
+    """Some Pythons would show that of `__new__`, for a class that inherits its `__init__`."""
+
+    def __get__(self, instance: object, owner: type[Agent]) -> inspect.Signature:
+        return inspect.signature(partial(owner.__init__, None))  # type: ignore[arg-type]
+
+
 class Agent:
     """Learns from one running trajectory: its own (`learn`), yours (`update`) or a log."""
 
@@ -76,6 +83,7 @@ class Agent:
     )
     needs_square_summable: ClassVar[bool] = True
     likely_cause: ClassVar[str] = "the step sizes are too large"  # of a divergence
+    __signature__ = _ConstructorSignature()
 
     def __new__(cls: type[Self], *arguments: Any, **keywords: Any) -> Self:
         leading = arguments[0] if arguments else keywords.get("policy")
