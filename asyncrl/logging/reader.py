@@ -39,5 +39,5 @@ def _stacked(values: list[Any]) -> np.ndarray:
     shape = max(map(np.shape, values))
     stack = np.full((len(values), *shape), np.nan)
     for index, value in enumerate(values):
-        stack[(index, *map(slice, np.shape(value)))] = value
+        stack[index, ...][tuple(slice(size) for size in np.shape(value))] = value
     return stack
