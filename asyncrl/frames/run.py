@@ -76,6 +76,10 @@ class Run(NamedTuple):
     def recent_episodes(self) -> tuple[np.ndarray, np.ndarray]:
         """The returns and lengths of the last episodes, oldest first."""
         tally = self.tally[0]
-        n_episodes = int(tally["episodes"])
-        slots = np.arange(max(0, n_episodes - EPISODES_KEPT), n_episodes) % EPISODES_KEPT
+        slots = kept_slots(int(tally["episodes"]))
         return tally["returns"][slots], tally["lengths"][slots]
+
+
+def kept_slots(n_episodes: int) -> np.ndarray:
+    """Where a ring of EPISODES_KEPT holds the last of so many episodes, oldest first."""
+    return np.arange(max(0, n_episodes - EPISODES_KEPT), n_episodes) % EPISODES_KEPT

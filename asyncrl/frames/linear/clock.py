@@ -72,10 +72,12 @@ def make_clock(
 def unscaled(steps: dict[str, PowerLaw], clock: Clock) -> dict[str, PowerLaw]:
     """The schedules as they act, with the maxima seen so far divided out."""
     _, max_norm, max_rho = clock.dials[0].item()
-    divisors = {"theta_step": max_norm * max_rho or 1.0, "w_step": max_norm or 1.0}
-    return {
-        name: PowerLaw(step.initial / divisors[name], step.exponent, step.offset)
-        if isinstance(step, ScaledPowerLaw)
-        else step
-        for name, step in steps.items()
-    }
+    divisors = {"theta_step": max_norm * max_rho, "w_step": max_norm}
+    return {name: divided(step, divisors[name]) for name, step in steps.items()}
+
+
+def divided(step: PowerLaw, maximum: float) -> PowerLaw:
+    """A ScaledPowerLaw as it acts under this maximum. Any other step acts as given."""
+    if isinstance(step, ScaledPowerLaw):
+        return PowerLaw(step.initial / (maximum or 1.0), step.exponent, step.offset)
+    return step

@@ -11,6 +11,7 @@ from asyncrl import policies, validation
 from asyncrl.aliases import Arrays, Element, Features
 from asyncrl.frames.base import Frame, Rows, Snapshot, split_seed
 from asyncrl.frames.fields import Field, State
+from asyncrl.frames.linear.clock import divided
 from asyncrl.frames.linear.decision import OnPolicy, Rule, dial_type
 from asyncrl.frames.linear.encoding import Encoding
 from asyncrl.frames.run import Learner
@@ -121,7 +122,7 @@ class SoftmaxFrame(Frame):
 
     def effective_steps(self) -> dict[str, PowerLaw]:
         """The actor's is then per root mean square of δ."""
-        return {k: _unscaled(v, self._dials["max_norm"].item()) for k, v in self.steps.items()}
+        return {k: divided(v, self._dials["max_norm"].item()) for k, v in self.steps.items()}
 
     def _learned(self, preferences: np.ndarray, states: Rows | None, legal: Any) -> np.ndarray:
         """π among the actions that were tried in the state, or failing that anywhere."""
@@ -178,9 +179,3 @@ class SoftmaxFrame(Frame):
 def _softmax(preferences: np.ndarray, legal: np.ndarray | bool) -> np.ndarray:
     preferences = np.where(legal, preferences, -math.inf)
     return policies.uniform(np.exp(preferences - preferences.max(axis=-1, keepdims=True)))
-
-
-def _unscaled(step: PowerLaw, max_norm: float) -> PowerLaw:
-    if isinstance(step, ScaledPowerLaw):
-        return PowerLaw(step.initial / (max_norm or 1.0), step.exponent, step.offset)
-    return step

@@ -54,7 +54,7 @@ def make_plan(
             # Slow modes other than the level still need their time.
             change, scales = basis.with_level(encoding), scales._replace(least_wait=LONG_WAIT)
     if change:
-        scales = scales._replace(encoding=Encoding(change.features, problem, False, _ignore))
+        scales = scales._replace(encoding=Encoding(change.features, problem, False))
     has_clocks, delays_w = bool(table) and not has_memory, bool(table) and method.is_gradient
     usual: Mapping[str, PowerLaw] = {}
     if has_clocks:
@@ -74,7 +74,3 @@ def _as_table(method: Method, encoding: Encoding) -> Basis | None:
         return None
     table = basis.of_groups(encoding)
     return table or (basis.of_distinct_rows(encoding) if method.is_gradient else None)
-
-
-def _ignore(rows: slice, observations: object) -> None:
-    """A matrix has no rows to describe as they come."""

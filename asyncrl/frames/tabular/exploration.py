@@ -7,7 +7,7 @@ import numpy as np
 from asyncrl import validation
 from asyncrl.aliases import Arrays
 from asyncrl.frames.fields import Field, State, row_layout
-from asyncrl.frames.run import EPISODES_KEPT, Run
+from asyncrl.frames.run import Run, kept_slots
 from asyncrl.frames.tabular import explorer
 from asyncrl.frames.tabular.explorer import Explorer
 from asyncrl.frames.tabular.visit import Delayed, Tabular
@@ -82,8 +82,7 @@ class Exploration:
 
     def greedy_play(self) -> GreedyPlay:
         measures = self._measures[0]
-        n_episodes, n_choices = int(measures["episodes"]), int(measures["choices"])
-        slots = np.arange(max(0, n_episodes - EPISODES_KEPT), n_episodes) % EPISODES_KEPT
+        slots, n_choices = kept_slots(int(measures["episodes"])), int(measures["choices"])
         times = measures["times"][slots]
         n_recent = np.count_nonzero(times >= (1 - _RECENT_SHARE) * times.max(initial=0))
         recent = slots[-max(int(n_recent), _FEWEST_RETURNS) :]
