@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asyncrl import validation
-from asyncrl.jit import Records, compiled
+from asyncrl.jit import Records, compiled, inline
 from asyncrl.jit.primitives import multiply_add
 
 _SUMMED = 1000
@@ -82,6 +82,7 @@ STEP_TABLE = np.dtype(
     [
         ("pace", np.float64),
         ("start", np.float64),  # at least 1; more skips the first, largest steps
+        ("youth", np.float64),  # for an average: the visits before which an action is left out
         ("series", np.float64, 5),
         ("octave", np.float64, _OCTAVES),
         ("segment", np.float64, _SEGMENTS),
@@ -103,14 +104,36 @@ class StepSizes(NamedTuple):
     def at(self, n: float) -> float:
         table = self.tables[0]
         x = multiply_add(n - 1.0, table.pace, table.start)
-        leading = np.float64(x).view(np.uint64) >> np.uint64(_DROPPED_BITS)
+        leading = _leading_bits(x)
         d = x / np.uint64(leading << np.uint64(_DROPPED_BITS)).view(np.float64) - 1.0
         series = table.series[4]
         for k in range(3, -1, -1):
             series = multiply_add(series, d, table.series[k])
-        octave = table.octave[(leading >> np.uint64(_SEGMENT_BITS)) - np.uint64(1023)]
-        segment = table.segment[leading & np.uint64(_SEGMENTS - 1)]
-        return octave * segment * multiply_add(series, d, 1.0)
+        return _look_up(table, leading) * multiply_add(series, d, 1.0)
+
+
+@compiled
+class RoundedSteps(NamedTuple):
+    """StepSizes without the series, which is up to 0.4% more, at a third of the cost."""
+
+    tables: Records
+
+    def at(self, n: float) -> float:
+        table = self.tables[0]
+        return _look_up(
+            table, _leading_bits(max(multiply_add(n - 1.0, table.pace, table.start), 1.0))
+        )
+
+
+@inline
+def _leading_bits(x: float) -> np.uint64:
+    return np.float64(x).view(np.uint64) >> np.uint64(_DROPPED_BITS)
+
+
+@inline
+def _look_up(table: Records, leading: np.uint64) -> float:
+    octave = table.octave[(leading >> np.uint64(_SEGMENT_BITS)) - np.uint64(1023)]
+    return octave * table.segment[leading & np.uint64(_SEGMENTS - 1)]
 
 
 @compiled

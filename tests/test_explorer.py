@@ -17,6 +17,18 @@ def hidden(mdp, time_limit=None):
     return Tape(envs.FiniteMDPEnv(mdp, time_limit))
 
 
+def last_iterate(agent):
+    return agent.get_parameters()["policy"]["Q"]
+
+
+def survival(lifetime=500):
+    """Each step pays 1, and may be the last. The second action risks half as much again."""
+    risks = (1 / lifetime, 1.5 / lifetime)
+    rows = [(s, a, (s + 1) % 20, 1 - risk, 1) for s in range(20) for a, risk in enumerate(risks)]
+    rows += [(s, a, 20, risk, 1) for s in range(20) for a, risk in enumerate(risks)]
+    return FiniteMDP.from_transitions(rows, 1.0, initial=0)
+
+
 def two_ways():
     """Episodes of three steps, in which the second action pays 1 and the first nothing."""
     rows = [(s, a, s + 1, 1, a) for s in range(3) for a in (0, 1)]
@@ -51,6 +63,27 @@ def test_noise_among_many_actions_is_quelled(learner):
 def test_long_undiscounted_episodes_are_learned(with_trap):
     agent = ActorCritic(slow_climb(with_trap), seed=0).learn(10**7)
     assert agent.errors()["relative_regret"] <= 0.02
+
+
+@pytest.mark.parametrize("learner", [ActorCritic, QLearning])
+def test_the_average_ranks_actions_that_the_last_iterate_cannot(learner):
+    agent = learner(survival(), seed=0).learn(2 * 10**7)
+    assert agent.errors()["relative_regret"] <= 0.02
+    np.testing.assert_array_equal(agent.Q[:20].argmax(axis=1), 0)
+    assert last_iterate(agent)[:20].argmax(axis=1).any()
+
+
+def test_an_action_that_comes_late_is_not_averaged_with_its_first_value():
+    agent = QLearning(spaces(1, 2), 0.99)
+    for action, reward in [(0, -1.0)] * 5000 + [(1, -2.0)]:
+        agent.update(0, action, reward, 0, terminated=True)
+    assert agent.Q[0, 1] == last_iterate(agent)[0, 1] < 0
+
+
+def test_a_dawdling_young_policy_does_not_inflate_the_steps():
+    mdp = envs.gambler()  # bold play ends within a few bets, and timid play takes hundreds
+    agents = (QLearning(mdp, seed=seed).learn(10**5) for seed in range(30))
+    assert max(agent.frame.exploration.horizon for agent in agents) < 20
 
 
 def test_copies_that_choose_together_explore_as_well():
@@ -96,10 +129,11 @@ def test_the_steps_follow_the_discounted_length_of_an_episode(gamma, length):
 
 def test_the_steps_shown_are_the_steps_taken():
     agent = QLearning(envs.garnet(2, 2, gamma=0.5), seed=0).learn(1000)
-    step, Q = agent.effective_steps["critic_step"], agent.Q
+    step, before = agent.effective_steps["critic_step"], last_iterate(agent)[0, 0]
     assert step.initial < 1  # two actions outnumber so short a horizon
-    agent.update(0, 0, Q[0, 0] + 1, 1, terminated=True)
-    assert agent.Q[0, 0] - Q[0, 0] == pytest.approx(step(agent.visits[0, 0]))
+    agent.update(0, 0, before + 1, 1, terminated=True)
+    taken = last_iterate(agent)[0, 0] - before
+    assert taken == pytest.approx(step(agent.visits[0, 0]), rel=2**-8)  # the table's spacing
     given = PowerLaw(1, 0.7, 5)
     assert QLearning(two_ways(), critic_step=given).learn(1000).effective_steps == {
         "critic_step": given

@@ -8,6 +8,8 @@ On a transition (s, a, r, s′), with every right-hand side taken from before th
 The critic is the fast iterate and tracks Q^π, so π follows the best-response dynamics. If the
 chain is irreducible and aperiodic and actor_step/critic_step → 0, (Q, π) converges to an optimal
 pair (their Corollary 5.7). Exploration leaves the limit alone, since the critic averages over π.
+
+Under the default steps the actor responds to `mean_Q`, an average of Q. Otherwise that is Q itself.
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from numpy.typing import ArrayLike
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
 from asyncrl.frames.tabular.visit import Visit
-from asyncrl.jit import compiled, flush
+from asyncrl.jit import compiled
 from asyncrl.jit.rows import dot, mix_in_best_response
 from asyncrl.objectives import BestResponse
 from asyncrl.schedules import Step, StepSizes
@@ -34,8 +36,8 @@ class ActorCriticRule(NamedTuple):
     def update(self, x: Visit) -> float:
         Q, pi, a = x.here.Q, x.here.pi, x.action
         delta = x.reward + x.discount * dot(x.there.pi, x.there.Q) - Q[a]
-        mix_in_best_response(pi, self.actor_step.at(x.state_visits), Q, x.tried_here())
-        Q[a] = flush(Q[a] + self.critic_step.at(x.pair_visits) * delta)
+        mix_in_best_response(pi, self.actor_step.at(x.state_visits), x.here.mean_Q, x.here.tried)
+        x.set_Q(Q[a] + self.critic_step.at(x.pair_visits) * delta)
         return delta
 
 
@@ -54,6 +56,7 @@ class ActorCritic(ControlAgent):
     """
 
     rule = ActorCriticRule
+    averages_Q = True
     objective_class = BestResponse
     timescales = ("actor_step", "critic_step")
     needs_square_summable = False

@@ -27,10 +27,10 @@ class DoubleQRule(NamedTuple):
             Q, chooser, judge, n = here.A, there.A, there.B, here.updates_of_A[a]
         else:
             Q, chooser, judge, n = here.B, there.B, there.A, x.pair_visits - here.updates_of_A[a]
-        delta = x.reward + x.discount * judge[best_action(chooser, x.tried(there))] - Q[a]
+        delta = x.reward + x.discount * judge[best_action(chooser, there.tried)] - Q[a]
         Q[a] = flush(Q[a] + self.step.at(max(n, 1.0)) * delta)
-        here.Q[a] = (here.A[a] + here.B[a]) / 2
-        set_to_best_response(here.pi, here.Q, x.tried_here())
+        x.set_Q((here.A[a] + here.B[a]) / 2)
+        set_to_best_response(here.pi, here.mean_Q, here.tried)
         return delta
 
 
@@ -38,4 +38,5 @@ class DoubleQLearning(QLearning):
     """Q-learning without its bias toward noisy actions. Its arguments are QLearning's."""
 
     rule = DoubleQRule
+    averages_Q = True
     fields = {"A": per_pair("Q"), "B": per_pair("Q"), "updates_of_A": per_pair()}

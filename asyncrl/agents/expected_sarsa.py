@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from asyncrl.agents.q_learning import QLearning
 from asyncrl.frames.tabular.visit import Visit
-from asyncrl.jit import compiled, flush
+from asyncrl.jit import compiled
 from asyncrl.jit.rows import dot, mean, set_to_best_response
 from asyncrl.objectives import SoftOptimalPolicy
 from asyncrl.schedules import StepSizes
@@ -22,10 +22,10 @@ class ExpectedSarsaRule(NamedTuple):
 
     def update(self, x: Visit) -> float:
         Q, a, ahead = x.here.Q, x.action, x.there
-        value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * mean(ahead.Q, x.tried(ahead))
+        value = (1 - x.epsilon) * dot(ahead.pi, ahead.Q) + x.epsilon * mean(ahead.Q, ahead.tried)
         delta = x.reward + x.discount * value - Q[a]
-        Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
-        set_to_best_response(x.here.pi, Q, x.tried_here())
+        x.set_Q(Q[a] + self.step.at(x.pair_visits) * delta)
+        set_to_best_response(x.here.pi, x.here.mean_Q, x.here.tried)
         return delta
 
 
@@ -33,5 +33,6 @@ class ExpectedSarsa(QLearning):
     """On-policy control. Its arguments are QLearning's; `epsilon` is 0.1 by default."""
 
     rule = ExpectedSarsaRule
+    averages_Q = True
     default_epsilon = 0.1
     objective_class = SoftOptimalPolicy

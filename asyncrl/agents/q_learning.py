@@ -2,7 +2,8 @@
 
     Q(s,a) += critic_step(visits(s,a)) · [r + γ·max Q(s′,·) − Q(s,a)]
 
-Q converges to the optimal values if every pair is visited for ever. π is greedy in Q.
+Q converges to the optimal values if every pair is visited for ever. π is greedy in `mean_Q`, which
+under the default steps is an average of Q, and otherwise Q itself.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 from asyncrl.aliases import Environment
 from asyncrl.files import PathLike
 from asyncrl.frames.tabular.visit import TabularRule, Visit
-from asyncrl.jit import compiled, flush
+from asyncrl.jit import compiled
 from asyncrl.jit.rows import best_value, set_to_best_response
 from asyncrl.schedules import Step, StepSizes
 from asyncrl.training.control import ControlAgent
@@ -28,8 +29,8 @@ class QLearningRule(NamedTuple):
     def update(self, x: Visit) -> float:
         Q, a = x.here.Q, x.action
         delta = x.reward + x.discount * best_value(x.there.Q, x.there.pi) - Q[a]  # π is greedy
-        Q[a] = flush(Q[a] + self.step.at(x.pair_visits) * delta)
-        set_to_best_response(x.here.pi, Q, x.tried_here())
+        x.set_Q(Q[a] + self.step.at(x.pair_visits) * delta)
+        set_to_best_response(x.here.pi, x.here.mean_Q, x.here.tried)
         return delta
 
 
@@ -37,6 +38,7 @@ class QLearning(ControlAgent):
     """The usual baseline for control. Its arguments are ActorCritic's, without the actor's."""
 
     rule: ClassVar[Callable[..., TabularRule]] = QLearningRule
+    averages_Q = True
 
     def __init__(
         self,

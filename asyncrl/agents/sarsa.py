@@ -58,7 +58,7 @@ class SarsaRule(NamedTuple):
         for k in range(n + 1):
             row, a = x.table[states[k]], actions[k]
             row.Q[a] = flush(row.Q[a] + self.step.at(max(row.visits[a], 1.0)) * delta * e[k])
-            set_to_best_response(row.pi, row.Q, x.tried(row))
+            set_to_best_response(row.pi, row.Q, row.tried)
         return delta
 
 

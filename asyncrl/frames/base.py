@@ -240,20 +240,22 @@ class Frame(abc.ABC):
         return mask.tobytes() == self.legal[state].tobytes()
 
 
+def candidates(legal: np.ndarray, tried: np.ndarray | bool) -> np.ndarray:
+    """The legal actions that have been tried, or where none has, all of them."""
+    both = legal & tried
+    return both | (legal & ~both.any(axis=-1, keepdims=True))
+
+
 def recommended(
     pi: np.ndarray, Q: np.ndarray, legal: np.ndarray, tried: np.ndarray | bool
 ) -> np.ndarray:
-    """`pi` given that the action is legal and has been tried; failing that, the best such action.
-
-    Where no legal action has been tried, any will do.
-    """
-    candidates = legal & tried
-    if pi.ndim == 1 and all(candidates.tolist()) and 0.5 < sum(pi.tolist()) < 1.5:
+    """`pi` given that the action is among the `candidates`; failing that, the best of them."""
+    if pi.ndim == 1 and all((legal & tried).tolist()) and 0.5 < sum(pi.tolist()) < 1.5:
         return pi.astype(float)  # as in nearly every call of `predict`
-    candidates |= legal & ~candidates.any(axis=-1, keepdims=True)
-    kept = pi * candidates
+    among = candidates(legal, tried)
+    kept = pi * among
     if not (is_known := kept.any(axis=-1, keepdims=True)).all():
-        kept = np.where(is_known, kept, policies.greedy(Q, candidates) * candidates)
+        kept = np.where(is_known, kept, policies.greedy(Q, among) * among)
     return policies.uniform(kept)
 
 

@@ -4,11 +4,9 @@
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from numba import types
-from numba.extending import overload
+import numpy as np
 
 from asyncrl.jit import lanes
 from asyncrl.jit.compiler import inline
@@ -16,14 +14,6 @@ from asyncrl.jit.lanes import add_product, if_at_least, load, store, width
 from asyncrl.jit.primitives import NEGLIGIBLE, as_float
 
 Row = Any
-
-
-class Tried(NamedTuple):
-    """Serves as a mask in place of `uniform`: the legal actions with `visits` + `prior` above 0."""
-
-    uniform: Row
-    visits: Row
-    prior: float
 
 
 @inline
@@ -55,11 +45,11 @@ def total(x: Row) -> float:
 
 
 @inline
-def mean(Q: Row, mask: Row | Tried) -> float:
+def mean(Q: Row, mask: Row) -> float:
     """Over the actions that the mask admits."""
     sums, n = 0.0, 0
     for i in range(0, len(Q), width(Q)):
-        admitted = _block_of_mask(mask, i)
+        admitted = load(mask, i)
         sums += lanes.total(if_at_least(0.0, admitted, 0.0, load(Q, i)))
         n += width(Q) - lanes.count_at_most(admitted, 0.0)
     return sums / as_float(n)
@@ -68,8 +58,35 @@ def mean(Q: Row, mask: Row | Tried) -> float:
 @inline
 def add_at(x: Row, action: int, amount: float) -> None:
     """x[action] += amount, by whole blocks: loading a block just after one entry's store stalls."""
+    i = _block_of(x, action)
+    store(x, i, add_product(load(x, i), amount, lanes.one_hot(x, action - i)))
+
+
+@inline
+def set_at(x: Row, action: int, value: float) -> None:
+    """x[action] = value, likewise."""
+    i = _block_of(x, action)
+    hot = lanes.one_hot(x, action - i)  # choosing by lane would compile to a slow masked store
+    store(x, i, add_product(load(x, i) - hot * load(x, i), hot, value))
+
+
+@inline
+def scale(x: Row, factor: float) -> None:
     for i in range(0, len(x), width(x)):
-        store(x, i, add_product(load(x, i), amount, lanes.one_hot(x, action - i)))
+        store(x, i, factor * load(x, i))
+
+
+@inline
+def mark_positive(marks: Row, x: Row, y: Row) -> float:
+    """Set `marks` to 1 where x·y > 0 and elsewhere to 0, and return their sum."""
+    for i in range(0, len(x), width(x)):
+        store(marks, i, if_at_least(0.0, load(x, i) * load(y, i), 0.0, 1.0))
+    return total(marks)
+
+
+@inline
+def _block_of(x: Row, action: int) -> int:
+    return np.int64(action) & -width(x) if len(x) > width(x) else 0
 
 
 @inline
@@ -140,15 +157,4 @@ def _best_and_share(Q: Row, uniform: Row) -> tuple[float, float]:
 
 @inline
 def _legal(Q: Row, uniform: Row, i: int) -> Any:
-    return if_at_least(0.0, _block_of_mask(uniform, i), -math.inf, load(Q, i))
-
-
-def _block_of_mask(mask: Row | Tried, i: int) -> Any:
-    raise NotImplementedError("only for compiled code")
-
-
-@overload(_block_of_mask, strict=False, jit_options={"_nrt": False, "forceinline": True})
-def _(mask: types.Type, i: types.Type) -> Callable[..., Any]:
-    if isinstance(mask, types.BaseNamedTuple):
-        return lambda mask, i: load(mask.uniform, i) * (load(mask.visits, i) + mask.prior)
-    return lambda mask, i: load(mask, i)
+    return if_at_least(0.0, load(uniform, i), -math.inf, load(Q, i))

@@ -40,9 +40,17 @@ class ControlAgent(Agent):
     objective_class: ClassVar[type[Objective]] = OptimalPolicy
     default_epsilon: ClassVar[float] = 0.3
     uses_next_action: ClassVar[bool] = False  # the rule then runs one step late
+    averages_Q: ClassVar[bool] = (
+        False  # the rule then writes by `set_Q`, and π responds to `mean_Q`
+    )
 
     Q = parameter("Q", "A copy of shape (S, A). An illegal action's entry means nothing.")
     pi = parameter("pi", "A copy of the learned policy, without exploration.")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "rule" in vars(cls):  # a new rule need not keep the average that its parent's did
+            cls.averages_Q = vars(cls).get("averages_Q", False)
 
     def __init__(
         self,
@@ -72,7 +80,9 @@ class ControlAgent(Agent):
         explorer = None
         if epsilon is None:
             are_default = all(step is None for step in steps.values())
-            explorer = Exploration(problem, not self.uses_next_action, tuple(steps) * are_default)
+            averages = are_default and self.averages_Q
+            may_explore = not self.uses_next_action
+            explorer = Exploration(problem, may_explore, tuple(steps) * are_default, averages)
         following = explorer.compiled_steps() if explorer else {}
         schedules |= explorer.steps() if explorer else {}
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from asyncrl import policies, validation
 from asyncrl.aliases import Arrays, Element, Features
-from asyncrl.frames.base import Frame, Rows, Snapshot, split_seed
+from asyncrl.frames.base import Frame, Rows, Snapshot, candidates, split_seed
 from asyncrl.frames.fields import Field, State
 from asyncrl.frames.linear.clock import divided
 from asyncrl.frames.linear.decision import OnPolicy, Rule, dial_type
@@ -128,7 +128,7 @@ class SoftmaxFrame(Frame):
         """π among the actions that were tried in the state, or failing that anywhere."""
         evidence = [] if states is None else [self.state["visits"][states] > 0]
         for tried in [] if self.state["is_given"][0] else [*evidence, self.state["taken"]]:
-            legal = legal & (tried | ~(tried & legal).any(axis=-1, keepdims=True))
+            legal = candidates(legal, tried)
         return _softmax(preferences, legal)
 
     def _on_policy(self, is_greedy: bool) -> OnPolicy:

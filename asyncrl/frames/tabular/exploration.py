@@ -6,18 +6,23 @@ import numpy as np
 
 from asyncrl import validation
 from asyncrl.aliases import Arrays
-from asyncrl.frames.fields import Field, State, row_layout
+from asyncrl.frames.fields import Field, State, per_pair, row_layout
 from asyncrl.frames.run import Run, kept_slots
 from asyncrl.frames.tabular import explorer
+from asyncrl.frames.tabular.average import Average
 from asyncrl.frames.tabular.explorer import Explorer
 from asyncrl.frames.tabular.visit import Delayed, Tabular
 from asyncrl.jit import aligned_zeros
 from asyncrl.jit.lanes import padded
 from asyncrl.problem import LONGEST_HORIZON, Problem
-from asyncrl.schedules import PowerLaw, StepSizes, compile_schedule
+from asyncrl.schedules import PowerLaw, RoundedSteps, compile_schedule
 
 _PREFIX = "explorer"
-_UNIT_STEPS = {"critic_step": PowerLaw(1, 0.9), "actor_step": PowerLaw(0.75, 1)}
+_UNIT_STEPS = {
+    "critic_step": PowerLaw(1, 0.9),
+    "actor_step": PowerLaw(0.75, 1),
+    "average_step": PowerLaw(1, 0.97),
+}
 _RECENT_SHARE = 0.25  # of the run
 _FEWEST_RETURNS = 3  # even if they are older, so that the mean has an error
 
@@ -36,9 +41,12 @@ class Exploration:
         may_explore: False for a rule that needs the next action to be ε-greedy. The explorer
             then only tries each action once.
         sets_steps: the names of the steps that are to follow the horizon.
+        averages: whether to keep an average of Q.
     """
 
-    def __init__(self, problem: Problem, may_explore: bool, sets_steps: tuple[str, ...]) -> None:
+    def __init__(
+        self, problem: Problem, may_explore: bool, sets_steps: tuple[str, ...], averages: bool
+    ) -> None:
         self.may_explore, self.sets_steps = may_explore, sets_steps
         self._n_actions = n_actions = problem.actions.size
         self.fields = {f"{_PREFIX}.novelty": Field(("state", padded(n_actions)))}
@@ -49,6 +57,8 @@ class Exploration:
         for name, schedule in _UNIT_STEPS.items():
             shared[name] = compile_schedule(schedule).tables
         explorer.follow_horizon(shared[0])
+        self.average = Average(RoundedSteps(shared["average_step"])) if averages else None
+        self.fields |= {"mean_Q": per_pair("Q")} if averages else {}
 
     @property
     def horizon(self) -> float:
@@ -68,8 +78,8 @@ class Exploration:
         novelty = state[f"{_PREFIX}.novelty"].view(row_layout({"of": (self._n_actions,)}))
         return Explorer(learner, novelty.reshape(-1), run.streams, self._shared)
 
-    def compiled_steps(self) -> dict[str, StepSizes]:
-        return {name: StepSizes(self._shared[name]) for name in self.sets_steps}
+    def compiled_steps(self) -> dict[str, RoundedSteps]:
+        return {name: RoundedSteps(self._shared[name]) for name in self.sets_steps}
 
     def steps(self) -> dict[str, PowerLaw]:
         """The schedules as they now stand."""
@@ -91,12 +101,9 @@ class Exploration:
 
     def completed(self, arrays: Arrays, own: Arrays) -> Arrays:
         """`arrays`, which come without an explorer's if they were saved with `epsilon` given."""
-        if self.fields.keys() <= arrays.keys():
-            return arrays
         fresh = {k: v.copy() for k, v in own.items() if k.startswith(f"{_PREFIX}.")}
-        return (
-            arrays | fresh | {k: np.zeros((len(arrays["Q"]), own[k].shape[1])) for k in self.fields}
-        )
+        novelty = np.zeros((len(arrays["Q"]), padded(self._n_actions)))
+        return fresh | {f"{_PREFIX}.novelty": novelty, "mean_Q": arrays["Q"]} | arrays
 
     def check_restored(self, n_states: int) -> None:
         measures = self._measures[0]

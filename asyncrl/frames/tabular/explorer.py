@@ -34,6 +34,7 @@ _NOVELTY_STEP, _NOVELTY_DISCOUNT = 0.5, 0.99
 _MOST_NOVELTY = 1 / (1 - _NOVELTY_DISCOUNT)
 _STEPS_PER_ESTIMATE = 64  # of the horizon
 _HORIZONS_PER_RESTART = 3
+_TRIES_PER_HORIZON = 10
 
 MEASURES = np.dtype(
     [
@@ -63,10 +64,8 @@ MEASURES = np.dtype(
 )
 _SETTINGS = [("may_explore", np.bool_), ("may_restart", np.bool_)]
 # One record, because each array adds to the cost of a call from Python.
-SHARED = np.dtype(
-    [("measures", MEASURES), ("critic_step", STEP_TABLE), ("actor_step", STEP_TABLE), *_SETTINGS],
-    align=True,
-)
+_STEPS = [(name, STEP_TABLE) for name in ("critic_step", "actor_step", "average_step")]
+SHARED = np.dtype([("measures", MEASURES), *_STEPS, *_SETTINGS], align=True)
 
 
 @compiled
@@ -124,6 +123,10 @@ def follow_horizon(shared: Records) -> None:
     critic, actor = shared["critic_step"], shared["actor_step"]
     critic["pace"], critic["start"] = 1 / offset, max(1.0, width / offset)
     actor["pace"] = 1 / (offset + 6)
+    # Steps that start near 1/n are an average already, and a long one would only lag behind them.
+    average, power = shared["average_step"], 1.5 + 200 / (offset * offset)
+    average["pace"], average["start"] = 1 / power, -offset * (width + 10) / power
+    average["youth"] = 1 + offset / 2
 
 
 @inline
@@ -166,7 +169,9 @@ def _estimate_horizon(shared: Records, stream: Records, gamma: float) -> None:
     weight = _sum_to(measures.exploring_steps)
     ending = measures.exploring_endings / weight
     if measures.greedy_steps > 0:
-        ending = min(ending, measures.greedy_endings / _sum_to(measures.greedy_steps))
+        # Noise can make a young policy dawdle, and larger steps would add to that noise.
+        least = _TRIES_PER_HORIZON * measures.pairs / measures.steps
+        ending = min(ending, max(measures.greedy_endings / _sum_to(measures.greedy_steps), least))
     measures.horizon = max(1.0, min(1 / (1 - gamma * (1 - ending)), LONGEST_HORIZON))
     measures.width = max(1.0, measures.legal_actions / weight)
     follow_horizon(shared)

@@ -1,4 +1,4 @@
-"""The tabular frame: a row of Q, π and counts for each state, and ε-greedy behaviour."""
+"""The frame around a tabular rule: its first Q and π, and ε-greedy behaviour."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from asyncrl import policies, validation
-from asyncrl.aliases import Element
-from asyncrl.frames.base import Frame, Rows, Snapshot, recommended
+from asyncrl.aliases import Arrays, Element
+from asyncrl.frames.base import Rows, Snapshot, candidates, recommended
 from asyncrl.frames.fields import Field, State, per_pair
 from asyncrl.frames.run import Learner
-from asyncrl.frames.seen import SeenStates
+from asyncrl.frames.tabular.average import LastIterate, with_mean_Q
 from asyncrl.frames.tabular.exploration import Exploration
+from asyncrl.frames.tabular.table import TableFrame
 from asyncrl.frames.tabular.visit import SHARED, Delayed, Tabular, TabularRule
 from asyncrl.jit import aligned_zeros
 from asyncrl.problem import Problem
 from asyncrl.schedules import Constant, PowerLaw, compile_schedule
-from asyncrl.spaces import Numbering
 
 _WAITING = {
     "waiting.states": Field(("stream", 2), dtype=np.int64, below="state"),
@@ -26,8 +26,8 @@ _WAITING = {
 }
 
 
-class TabularFrame(Frame):
-    """Keeps a row for every state, or if they cannot be listed, for every state seen.
+class TabularFrame(TableFrame):
+    """Acts by (1 − ε)·π + ε·uniform, apart from the stretches of any `exploration`.
 
     Args:
         discount: γ, as the rule is to use it.
@@ -36,8 +36,6 @@ class TabularFrame(Frame):
         trusts_first_Q: whether an action never tried has a part in π and in the targets.
         exploration: stretches that explore on purpose, or are greedy, among the ε-greedy ones.
     """
-
-    observations: Numbering | SeenStates
 
     def __init__(
         self,
@@ -57,23 +55,18 @@ class TabularFrame(Frame):
         trusts_first_Q: bool,
         exploration: Exploration | None = None,
     ) -> None:
-        observations = problem.states or SeenStates(problem.observation_space, self._make_room)
         level = 0.0 if Q0 is None or np.ndim(Q0) else validation.finite("Q0", Q0).item()
-        even = 1 / problem.actions.size
-        own = {
-            "Q": per_pair(level, logged=True),
-            "pi": per_pair(even, logged=True),
-            "uniform": per_pair(even)._replace(saved=False),
-        }
+        own = {"tried": per_pair(1.0)._replace(saved=False)}
         own |= _WAITING if uses_next_action else {}
         own |= exploration.fields if exploration else {}
-        super().__init__(problem, observations, own | dict(fields), seed)
+        super().__init__(problem, own | dict(fields), seed, level)
         self.exploration = exploration
         if exploration:
             exploration.attach(self.state, self.run)
         self.steps, self.epsilon, self._has_actor = steps, epsilon, has_actor
         self._is_delayed, self._is_on_policy = uses_next_action, is_on_policy
         self._discount = discount
+        self._average = (exploration and exploration.average) or LastIterate()
         self._shared = aligned_zeros((1,), SHARED)
         self._shared["seed"] = self.seeds[4]
         self._shared["prior_visits"] = trusts_first_Q
@@ -93,7 +86,8 @@ class TabularFrame(Frame):
         epsilon = self.epsilon
         schedule = compile_schedule(epsilon) if isinstance(epsilon, PowerLaw) else Constant(epsilon)
         rule, state = self.state.refresh(self._rule), self.state
-        self._tabular = Tabular(rule, state.table, self._shared, self._discount, schedule)
+        table, average = with_mean_Q(state.table), self._average
+        self._tabular = Tabular(rule, table, self._shared, self._discount, schedule, average)
         learner: Tabular | Delayed = self._tabular
         if self._is_delayed:
             learner = Delayed(self._tabular, *(state[name] for name in _WAITING))
@@ -118,22 +112,15 @@ class TabularFrame(Frame):
         self._shared["seed"] = self.seeds[4]
 
     def follow_masks(self, states: Rows) -> None:
-        legal, state = self.legal[states], self.state
-        state["uniform"][states] = policies.uniform(legal)
-        tried = state["visits"][states] + state["prior_visits"] > 0
-        pi = state["pi"][states] * self._has_actor
-        state["pi"][states] = recommended(pi, state["Q"][states], legal, tried)
+        self._mark_actions(states)
+        self._confine_pi(states, self.state["pi"][states] * self._has_actor, self._tried(states))
 
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         exploration = self.exploration
         super().restore(exploration.completed(arrays, self.saved()) if exploration else arrays)
         if exploration:
             exploration.check_restored(self.observations.size)
         self._follow_time_limit()
-        pi = self.state["pi"]
-        self.state["uniform"][:] = policies.uniform(self.legal)
-        validation.distributions("pi", pi, pi.shape)
-        self.follow_masks(np.flatnonzero(((pi > 0) & ~self.legal).any(axis=1)))
 
     def probabilities(
         self, observations: Element, exploring: bool, allowed: np.ndarray | None = None
@@ -144,22 +131,22 @@ class TabularFrame(Frame):
         rows = states if states.ndim else states.item()  # a view is quicker than a gather
         return np.array(self._probabilities(rows, exploring, True if allowed is None else allowed))
 
-    def policy(self, snapshot: Snapshot) -> np.ndarray:
-        pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
-        return recommended(pi, Q, self.legal[snapshot.states], self._tried(snapshot.visits))
-
     def values(self, snapshot: Snapshot) -> np.ndarray:
-        policy, Q, visits = self.policy(snapshot), snapshot.parameters["Q"], snapshot.visits
-        if self._is_on_policy:
-            legal = self.legal[snapshot.states]
-            policy = self._exploring(
-                policy, recommended(legal, Q, legal, self._tried(visits)), visits
-            )
-        return np.einsum("sa,sa->s", policy, Q)
+        if not self._is_on_policy:
+            return super().values(snapshot)
+        legal, Q, visits = self.legal[snapshot.states], snapshot.parameters["Q"], snapshot.visits
+        at_random = recommended(legal, Q, legal, self._has_evidence(visits))
+        return np.einsum("sa,sa->s", self._exploring(self.policy(snapshot), at_random, visits), Q)
 
-    def clocks(self, step_name: str, snapshot: Snapshot) -> np.ndarray:
-        is_per_state = step_name in ("actor_step", "epsilon")
-        return snapshot.visits.sum(axis=1) if is_per_state else snapshot.visits.ravel()
+    def _mark_actions(self, states: Rows) -> None:
+        super()._mark_actions(states)
+        self.state["tried"][states] = candidates(self.legal[states], self._tried(states))
+
+    def _tried(self, states: Rows) -> np.ndarray:
+        return self.state["visits"][states] + self.state["prior_visits"] > 0
+
+    def _has_evidence(self, visits: np.ndarray) -> np.ndarray | bool:
+        return True if self.state["is_primed"][0] else visits > 0
 
     def _follow_time_limit(self) -> None:
         """The horizon may put off our own restarts, but never the environment's time limit."""
@@ -171,10 +158,10 @@ class TabularFrame(Frame):
     def _probabilities(
         self, states: Rows, exploring: bool, allowed: np.ndarray | bool
     ) -> np.ndarray:
-        pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
         legal = self.legal[states] & allowed
         if not exploring:
-            return recommended(pi, Q, legal, self._tried(visits))
+            return self._learned(states, legal)
+        pi, Q, visits = (self.state[name][states] for name in ("pi", self._shown_Q, "visits"))
         return self._exploring(recommended(pi, Q, legal, True), policies.uniform(legal), visits)
 
     def _exploring(self, pi: np.ndarray, uniform: np.ndarray, visits: np.ndarray) -> np.ndarray:
@@ -182,9 +169,6 @@ class TabularFrame(Frame):
         if isinstance(epsilon, PowerLaw):
             epsilon = epsilon(visits.sum(axis=-1, keepdims=True) + 1)
         return (1 - epsilon) * pi + epsilon * uniform
-
-    def _tried(self, visits: np.ndarray) -> np.ndarray | bool:
-        return True if self.state["is_primed"][0] else visits > 0
 
     def _start_from(self, Q0: ArrayLike | None, pi0: ArrayLike | None) -> None:
         Q, mdp, legal = self.state["Q"], self.problem.mdp, self.legal
@@ -197,6 +181,7 @@ class TabularFrame(Frame):
             Q[~legal] = 0
             if mdp is not None:
                 Q[mdp.terminal] = 0
+            self.state[self._shown_Q][:] = Q
             self.follow_masks(slice(None))
         if pi0 is not None:
             states, actions = self.observations.labels, self.actions.labels

@@ -6,13 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from asyncrl import policies, validation
+from asyncrl import policies
 from asyncrl.aliases import Arrays, Element
-from asyncrl.frames.base import Frame, Snapshot, recommended
-from asyncrl.frames.fields import Field, State, per_pair
+from asyncrl.frames.fields import Field, State
 from asyncrl.frames.run import EPISODES_KEPT, Transition
-from asyncrl.frames.seen import SeenStates
 from asyncrl.frames.tabular import counts
+from asyncrl.frames.tabular.table import TableFrame
 from asyncrl.jit import Kernel, Records, compiled, inline
 from asyncrl.problem import Problem
 
@@ -100,7 +99,7 @@ def _follow(trials: Records, step: Transition) -> None:
         trials.is_on = trials.credit >= trials.length
 
 
-class PlanningFrame(Frame):
+class PlanningFrame(TableFrame):
     """`check` raises if the planner's own fields, as loaded, are unsafe to run on."""
 
     learner: Planning
@@ -113,15 +112,8 @@ class PlanningFrame(Frame):
         fields: Mapping[str, Field],
         seed: int | None,
     ) -> None:
-        observations = problem.states or SeenStates(problem.observation_space, self._make_room)
-        even = 1 / problem.actions.size
-        own = {
-            "Q": per_pair(logged=True),
-            "pi": per_pair(even, logged=True),
-            "uniform": per_pair(even)._replace(saved=False),
-            "trials": Field((1,), dtype=_TRIALS),
-        }
-        super().__init__(problem, observations, own | counts.FIELDS | dict(fields), seed)
+        own = {"trials": Field((1,), dtype=_TRIALS), **counts.FIELDS}
+        super().__init__(problem, own | dict(fields), seed)
         self.steps, self._make_planner, self._check = {}, make_planner, check
         self.adopt(problem)
         self.learner = self.assemble()
@@ -137,17 +129,9 @@ class PlanningFrame(Frame):
         [trials] = self.state["trials"]
         return trials["returns"][trials["times"] > trials["steps"] / 2]
 
-    def follow_masks(self, states: np.ndarray) -> None:
-        pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
-        legal, tried = self.legal[states], visits > 0
-        self.state["uniform"][states] = policies.uniform(legal)
-        self.state["pi"][states] = recommended(pi * tried, Q, legal, tried)
-
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
         saved = self.saved()
-        self.state["uniform"][:] = policies.uniform(self.legal)
-        validation.distributions("pi", saved["pi"], saved["pi"].shape)
         counts.check(counts.held_in(self.state), saved["visits"] > 0)
         self._check(saved)
 
@@ -157,22 +141,11 @@ class PlanningFrame(Frame):
         states = self.states.find(observations)
         legal = self.legal[states] & (True if allowed is None else allowed)
         if not exploring:
-            pi, Q, visits = (self.state[name][states] for name in ("pi", "Q", "visits"))
-            return recommended(pi, Q, legal, visits > 0)
+            return self._learned(states, legal)
         priorities = np.zeros((states.size, self.actions.size))
         _fill_priorities(self.learner.planner, states.flatten(), priorities)
         priorities = np.where(legal, priorities.reshape(legal.shape), -np.inf)
         return policies.uniform(legal & (priorities == priorities.max(axis=-1, keepdims=True)))
-
-    def policy(self, snapshot: Snapshot) -> np.ndarray:
-        pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
-        return recommended(pi, Q, self.legal[snapshot.states], snapshot.visits > 0)
-
-    def values(self, snapshot: Snapshot) -> np.ndarray:
-        return np.einsum("sa,sa->s", self.policy(snapshot), snapshot.parameters["Q"])
-
-    def clocks(self, step_name: str, snapshot: Snapshot) -> np.ndarray:
-        return snapshot.visits.ravel()
 
 
 @Kernel

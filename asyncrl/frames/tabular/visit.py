@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from asyncrl.frames.run import Transition
-from asyncrl.jit import Records, compiled, inline, rows
+from asyncrl.frames.tabular.average import Average, LastIterate
+from asyncrl.jit import Records, compiled, flush, inline, rows
 from asyncrl.jit.primitives import uniform
 from asyncrl.schedules import Constant, StepSizes
 
@@ -18,7 +19,7 @@ SHARED = np.dtype([("prior_visits", np.float64), ("seed", np.uint64)], align=Tru
 class Visit(NamedTuple):
     """One transition, as a tabular rule sees it. Both clocks already count it."""
 
-    here: Records  # the state's `Q`, `pi`, `visits`, `uniform` over its legal actions, and so on
+    here: Records  # the state's `Q`, `pi`, `visits`, the masks `uniform` and `tried`, and so on
     there: Records  # the same of the next state
     action: Any  # unsigned, which spares each index a test for its sign
     reward: float
@@ -34,18 +35,12 @@ class Visit(NamedTuple):
     stream: int
     table: Records  # the rows of all states
     shared: Records
+    average: Average | LastIterate
 
-    def tried(self, row: Records) -> rows.Tried:
-        """A mask like `row.uniform`, less the actions that there is no evidence for, if any has."""
-        has_evidence = rows.dot(row.uniform, row.visits) > 0
-        return rows.Tried(
-            row.uniform, row.visits, self.shared.prior_visits if has_evidence else 1.0
-        )
-
-    def tried_here(self) -> rows.Tried:
-        """`tried(here)`, sooner: the action just taken is evidence, unless a mask forbids it."""
-        here, is_legal = self.here, self.here.uniform[self.action] > 0
-        return rows.Tried(here.uniform, here.visits, self.shared.prior_visits if is_legal else 1.0)
+    def set_Q(self, value: float) -> None:
+        """Give the pair its new Q, and bring the state's `mean_Q` up to date."""
+        rows.set_at(self.here.Q, self.action, flush(value))
+        self.average.update(self.here, self.state_visits)
 
     def draw(self) -> float:
         """A seeded number from [0, 1), the same whichever driver brings the transition."""
@@ -64,6 +59,7 @@ class Tabular(NamedTuple):
     shared: Records
     gamma: float
     epsilon: Constant | StepSizes
+    average: Average | LastIterate
 
     def act(self, state: int, u: float) -> int:
         row = self.table[np.uint64(state)]
@@ -94,7 +90,7 @@ class Tabular(NamedTuple):
             Visit(
                 here, there, action, step.reward, discount, self.gamma, epsilon,
                 clocks[0], clocks[1], step.state, step.next_state,
-                next_action, step.first, step.stream, self.table, self.shared[0],
+                next_action, step.first, step.stream, self.table, self.shared[0], self.average,
             )
         )  # fmt: skip
 
@@ -144,14 +140,11 @@ class Delayed(NamedTuple):
 @inline
 def _admit(row: Records, new: int) -> None:
     """Give an action just tried for the first time an even share of π among those tried."""
-    n_tried = 0
-    for action in range(len(row.pi)):
-        n_tried += row.visits[action] * row.uniform[action] > 0
+    n_tried = rows.mark_positive(row.tried, row.uniform, row.visits)
     others = 1 - row.pi[new] if n_tried > 1 else 0.0
     scale = (1 - 1 / n_tried) / others if others > 0 else 0.0
-    for action in range(len(row.pi)):
-        row.pi[action] *= scale
-    row.pi[new] = 1 / n_tried if scale else 1.0
+    rows.scale(row.pi, scale)
+    rows.set_at(row.pi, new, 1 / n_tried if scale else 1.0)
 
 
 @inline
