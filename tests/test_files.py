@@ -225,3 +225,16 @@ def test_stored_checkpoints_of_version_2_open(name):
     assert agent.policy == ({(3, 4): 1} if name == "grown" else {"high": "sell"})
     assert agent.visits.sum() == 1
     assert 0 < agent.value.max() <= 10
+
+
+@pytest.mark.parametrize("ending", ["csv", "csv.gz", "csv.bz2", "csv.xz", "csv.zip", "xlsx", "pq"])
+def test_a_table_is_limited_by_its_unpacked_size(tmp_path, monkeypatch, ending):
+    path, zeros = tmp_path / f"log.{ending}", np.zeros(5000, int)
+    Trajectory(zeros, zeros, zeros, zeros, zeros).save(path)
+    assert len(Trajectory.load(path)) == 5000
+    # Seven columns take at least 14 bytes a row, so 70,000 in all.
+    monkeypatch.setattr("asyncrl.files.formats.MAX_UNPACKED", 60_000)
+    if ending in ("csv", "pq"):
+        monkeypatch.setattr("asyncrl.validation.MEMORY_LIMIT", 60_000)
+    with pytest.raises(ValueError, match=r"log\..*limit"):
+        Trajectory.load(path)

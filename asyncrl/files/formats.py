@@ -1,25 +1,32 @@
 """CSV, Parquet and Excel files as DataFrames, through pandas."""
 
+import bz2
 import contextlib
 import csv
+import gzip
 import importlib.util
+import io
 import itertools
 import lzma
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from asyncrl import validation
 from asyncrl.files import PathLike, replace_atomically, table_format
 from asyncrl.files.header import Header
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+MAX_UNPACKED = 2**30  # bytes; unpacking this much takes seconds
+_BLOCK = 2**22
+_UNPACKERS: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _SAMPLE_ROWS = 1000
@@ -42,12 +49,13 @@ def read(path: PathLike, header: Header, as_text: bool) -> Sheet:
     kind = _usable_format(path)
     with open(path, "rb") as file, _explained():
         if kind == "parquet":
-            frame = pd.read_parquet(file)
-            frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-            return Sheet(frame)
+            return _read_parquet(file)
         if kind == "excel":
             return _read_excel(file, header)
-        return _read_csv(Path(path).absolute(), None if kind == "csv" else kind, header, as_text)
+        if kind != "csv":
+            return _read_csv(_unpack(file, kind), header, as_text)
+        validation.fits_in_memory("the table", Path(path).stat().st_size)
+        return _read_csv(Path(path).absolute(), header, as_text)
 
 
 def write(path: PathLike, frame: pd.DataFrame) -> None:
@@ -94,14 +102,57 @@ def _explained() -> Iterator[None]:
         raise ValueError(f"the file is not a table: {str(error).strip()}") from None
 
 
-def _read_csv(path: Path, compression: str | None, header: Header, as_text: bool) -> Sheet:
+def _unpack(file: BinaryIO, method: str) -> bytes:
+    """The size that a stream declares may be false or missing, so its bytes are counted."""
+    text = io.BytesIO()
+    with _only_member(file) if method == "zip" else _UNPACKERS[method](file) as stream:
+        while text.write(stream.read(_BLOCK)):
+            _check_unpacked(text.tell())
+    return text.getvalue()
+
+
+def _only_member(file: BinaryIO) -> IO[bytes]:
+    archive = _open_zip(file)
+    if len(names := archive.namelist()) != 1:
+        raise ValueError(f"the archive must hold one table, not {len(names):,} files")
+    return archive.open(names[0])
+
+
+def _open_zip(file: BinaryIO) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(file)
+    _check_unpacked(sum(member.file_size for member in archive.infolist()))
+    return archive
+
+
+def _check_unpacked(n_bytes: int) -> None:
+    if n_bytes > MAX_UNPACKED:
+        raise ValueError(
+            f"the file unpacks to more than the limit of {MAX_UNPACKED / 2**30:g} GiB: "
+            "save the table as a plain .csv or as .parquet"
+        )
+
+
+def _read_parquet(file: BinaryIO) -> Sheet:
+    from pyarrow.parquet import read_metadata
+
+    about = read_metadata(file)
+    groups = [about.row_group(number) for number in range(about.num_row_groups)]
+    n_values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+    n_bytes = max(8 * n_values, sum(group.total_byte_size for group in groups))
+    validation.fits_in_memory(f"a table of {about.num_rows:,} rows", n_bytes)
+    frame = pd.read_parquet(file)
+    return Sheet(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))
+
+
+def _read_csv(source: Path | bytes, header: Header, as_text: bool) -> Sheet:
     def parse(**options: Any) -> pd.DataFrame:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.ParserWarning)  # spare cells: see below
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns: likewise
             return pd.read_csv(
-                path,  # with which pandas can use several threads
-                compression=compression,
+                # With a path, pandas can use several threads.
+                io.BytesIO(source) if isinstance(source, bytes) else source,
+                compression=None,
                 encoding="utf-8-sig",
                 index_col=False,
                 skip_blank_lines=False,
@@ -164,6 +215,7 @@ def _is_mixed(column: pd.Series) -> bool:
 
 
 def _read_excel(file: BinaryIO, header: Header) -> Sheet:
+    _open_zip(file).close()
     options = {"header": None, "dtype": object, "keep_default_na": False, "engine": "openpyxl"}
     sheets = pd.read_excel(file, sheet_name=None, **options)
     tops = {name: cells.head(_TITLE_LINES).to_numpy().tolist() for name, cells in sheets.items()}
