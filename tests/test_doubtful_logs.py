@@ -71,3 +71,28 @@ def test_solve_takes_other_column_names(tmp_path):
     assert "--column probability=... --column reward=..." in str(error)
     words += ["--column", "probability=chance", "--column", "reward=pay"]
     assert "value at the start: 6\n" in CliRunner().invoke(solve, words).output
+
+
+@pytest.mark.parametrize(
+    ("dates", "meaning"),
+    [
+        ([11.23, 12.23, 1.24], "a month and a year"),
+        ([29.11, 30.11, 1.12], "a day and a month"),
+        ([11.5, 11.23, 12.1], "a month and a day"),
+        ([2023.9, 2023.11, 2024.1], "a year and a month"),
+    ],
+)
+def test_decimals_that_may_be_dates_do_not_reorder_rows(dates, meaning):
+    with pytest.raises(ValueError, match=meaning):
+        Trajectory.from_dataframe(customers(t=dates * 10), last_row="terminated")
+
+
+@pytest.mark.parametrize("times", [[13.5, 9.45, 11.23], [2.5, 0.5, 1.25], [3.0, 1.1, 2.1]])
+def test_other_decimals_sort_as_numbers(times):
+    frame = customers()[:3].assign(t=times, reward=[3, 1, 2])
+    assert Trajectory.from_dataframe(frame, last_row="terminated").reward.tolist() == [1, 2, 3]
+
+
+def test_next_states_settle_what_decimals_mean():
+    frame = customers()[:3].assign(t=[11.23, 12.23, 1.24], state=[1, 2, 0], next_state=[2, 3, 1])
+    assert Trajectory.from_dataframe(frame, last_row="terminated").obs.tolist() == [0, 1, 2]

@@ -11,6 +11,8 @@ from asyncrl.files.tables import Table
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-]\d{2}")
 _TWO_PARTS = re.compile(r"([^\W\d]{3,}|\d\d?(?=[-/ ]))[-/ .']*([^\W\d]{3,}|\d\d?)")
+_YEARS = 1900, 2100
+_MOST_YEARS = 15  # that a log is taken to span
 
 
 def read(table: Table, name: str) -> np.ndarray:
@@ -37,6 +39,28 @@ def read(table: Table, name: str) -> np.ndarray:
     return _ranks(table, name, codes, cells)
 
 
+def other_meaning(times: np.ndarray) -> str | None:
+    """A kind of date that all these decimals could be, if that would sort them differently."""
+    if times.dtype.kind != "f" or not 1 <= times.min() <= times.max() < _YEARS[1] + 1:
+        return None
+    hundredths = 100 * np.unique(times)
+    if np.abs(hundredths - hundredths.round()).max() > 1e-6:
+        return None
+    front, padded = np.divmod(hundredths.round().astype(np.int64), 100)
+    is_month, is_day = front.max() <= 12, front.max() <= 31
+    is_year = front.min() >= _YEARS[0]
+    for back in (padded, np.where(padded % 10, padded, padded // 10)):  # 11.5 is 11.50 or 11.05
+        for kind, fits, (major, minor) in (
+            ("a month and a year", is_month and np.ptp(back) <= _MOST_YEARS, (back, front)),
+            ("a day and a month", is_day and back.max() <= 12, (back, front)),
+            ("a month and a day", is_month and back.max() <= 31, (front, back)),
+            ("a year and a month", is_year and back.max() <= 12, (front, back)),
+        ):
+            if fits and back.all() and (np.diff(100 * major + minor) < 0).any():
+                return kind
+    return None
+
+
 def _year_first(table: Table, name: str, numbers: np.ndarray) -> np.ndarray:
     """Numbers sort as they are, unless all are dates that end in the year: 11.2023, 31012024."""
     digits = numbers * 1e4 if numbers.max() < 13 else numbers
@@ -46,7 +70,7 @@ def _year_first(table: Table, name: str, numbers: np.ndarray) -> np.ndarray:
     ):
         return numbers
     front, year = np.divmod(digits.round().astype(np.int64), 10**4)
-    if year.min() < 1900 or year.max() > 2100 or not np.ptp(front):
+    if year.min() < _YEARS[0] or year.max() > _YEARS[1] or not np.ptp(front):
         return numbers
     if front.max() <= 12:
         return year * 12 + front

@@ -173,6 +173,12 @@ class _Rows:
             self._reorder(order)
         self._time = time[order]
         is_doubtful = self._breaks().any() if self._has_next else not (is_sorted and has_episodes)
+        if is_doubtful and not is_sorted and (meaning := times.other_meaning(time)):
+            raise ValueError(
+                f"{self._table.title(name)} holds values such as {time[0]:g}, which could be "
+                f"numbers or {meaning}, and those sort differently: save dates as 2024-01-31, "
+                "and other times as whole numbers"
+            )
         if tied.any() and is_doubtful:
             problem = f"another row has the same {self._table.title(name)}"
             advice = "sort the table, or name a finer time" if has_episodes else ASK_FOR_EPISODE
