@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from asyncrl import SweepResult, plots
+from asyncrl import SweepResult, envs, plots
 from asyncrl.experiments.plan import Batch
 
 INF = np.inf
@@ -96,3 +96,10 @@ def test_the_cliffs_best_path_runs_along_its_edge(ax):
         path.append(tuple(np.add(path[-1], arrows[path[-1]])))
     assert path == [(3, 0), *((2, column) for column in range(12)), (3, 11)]
     assert len(arrows) == 37
+
+
+def test_the_map_takes_a_policy_by_label():
+    ax = Figure().subplots()
+    plots.grid_policy(envs.grid_world("S.G"), {(0, 0): "right", (0, 1): "left"}, ax=ax)
+    arrows = {x: np.sign(u) for q in ax.collections for x, u in zip(q.X, q.U, strict=True)}
+    assert arrows == {0: 1, 1: -1}

@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asyncrl import exact, policies, sa, validation
+from asyncrl import exact, sa, validation
 from asyncrl.aliases import Environment, Policy
 from asyncrl.envs import FiniteMDPEnv
 from asyncrl.envs.grid import MOVES
+from asyncrl.exact.chains import policy_table
 from asyncrl.experiments import drawing
 from asyncrl.experiments.drawing import COLOURS, Line, axes, plain
 from asyncrl.experiments.results import SweepResult
@@ -116,7 +117,7 @@ def grid_policy(
         env = gym.make(env) if isinstance(env, str) else FiniteMDPEnv(env)
     (cells, moves), mdp = _map(env.unwrapped), FiniteMDP.from_env(env)
     policy = exact.solve(mdp).pi if policy is None else policy
-    table = policies.as_table("policy", policy, mdp.action_mask, mdp.terminal)
+    table = policy_table(mdp, policy)
     values = exact.evaluate(mdp, table) if values is None else values
     values = validation.floats("values", values)
     validation.shaped("values", values, (mdp.n_states,))
