@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from asyncrl import FiniteMDP, envs, exact
+from asyncrl.exact.linear import TooRareError
 
 REFUSALS = (ValueError, exact.NotConvergedError)
 
@@ -138,3 +140,7 @@ def test_traps_and_values_match_a_search_over_all_policies(seed):
     solution = exact.solve(mdp)
     np.testing.assert_allclose(solution.V, best, atol=1e-9)
     np.testing.assert_allclose(exact.evaluate(mdp, solution.pi), best, atol=1e-9)
+
+
+def test_a_refusal_can_come_back_from_a_worker_process():
+    assert "too rarely" in str(pickle.loads(pickle.dumps(TooRareError())))

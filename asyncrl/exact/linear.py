@@ -32,8 +32,8 @@ _FIRST_STEPS, _PATIENCE = 16, 400  # of the Krylov method
 
 
 class TooRareError(ValueError):
-    def __init__(self) -> None:
-        super().__init__("episodes end too rarely for floating point to tell their value")
+    def __str__(self) -> str:
+        return "episodes end too rarely for floating point to tell their value"
 
 
 class _StalledError(Exception):
