@@ -115,3 +115,11 @@ def test_a_series_goes_by_its_index_and_a_start_may_be_a_dict():
     expected = asyncrl.evaluate(log, actions, 0.9).value
     result = asyncrl.evaluate(log, pd.Series(actions)[::-1], 0.9, start={0: 0.25, 3: 0.75})
     assert result.estimate == pytest.approx(0.25 * expected[0] + 0.75 * expected[3])
+
+
+def test_a_stepped_recording_keeps_the_mask_of_a_state_where_it_is_cut_off():
+    rows = [(0, 0, 1, 1, 0), (0, 1, 1, 1, 0), (1, 1, 0, 1, 1)]
+    env = envs.FiniteMDPEnv(FiniteMDP.from_transitions(rows, 0.5, initial=0), max_episode_steps=1)
+    log = asyncrl.record(gym.wrappers.TransformReward(env, float), None, 5, seed=0)
+    assert log.action_mask.all()
+    assert log.next_action_mask.tolist() == [[False, True]] * 5

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,9 +103,12 @@ def _policy_function(problem: Problem, policy: Policy) -> Chances:
         )
         return lambda obs: table[states.index(obs)]
     function = given_policy.as_function("policy", policy, actions, exploring=True)
-    return lambda obs: function([obs] if isinstance(obs, tuple | dict) else np.asarray(obs)[None])[
-        0
-    ]
+
+    def chances(obs: Element) -> np.ndarray:
+        batch = [obs] if isinstance(obs, tuple | dict) else np.asarray(obs)[None]
+        return function(batch)[0]
+
+    return chances
 
 
 def _step_through(
@@ -117,23 +120,32 @@ def _step_through(
     everything = np.ones(actions.size, bool)
     obs, info = env.reset(seed=int(random.integers(2**31)))
     read_mask = adapter.mask_reader(actions)
+
+    def legal_now(info: dict[str, Any]) -> np.ndarray:
+        mask = read_mask(info.get(masks.KEY))
+        return everything if mask is None else mask.copy()
+
+    mask = legal_now(info)
     for _ in range(n_steps):
         chances = chances_at(obs)
-        mask = read_mask(info.get(masks.KEY))
-        legal.append(everything if mask is None else mask.copy())
-        if mask is not None:
+        if mask is not everything:
             chances = policies.restricted(chances, mask)
         choice, before = int(policies.sample(chances, random)), copy.deepcopy(obs)
         obs, reward, terminated, truncated, info = env.step(elements[choice])
         move = (before, elements[choice], validation.reward(reward), copy.deepcopy(obs))
         log.append((*move, terminated, truncated, chances[choice]))
+        next_mask = everything if terminated else legal_now(info)
+        legal.append((mask, next_mask))
+        mask = next_mask
         if terminated or truncated:
             obs, info = env.reset()
+            mask = legal_now(info)
     names = (*_COLUMNS, "truncated", "behavior_prob")
     columns = dict(zip(names, map(list, zip(*log, strict=True)), strict=True))
+    if any(each is not everything and not each.all() for pair in legal for each in pair):
+        columns["action_mask"], columns["next_action_mask"] = map(list, zip(*legal, strict=True))
     return Trajectory(
         **columns,
-        action_mask=None if np.all(legal) else legal,
         state_labels=problem.states.labels if problem.states else None,
         action_labels=actions.labels,
     )
