@@ -13,20 +13,28 @@ from asyncrl.integrations import sb3_policy as sb3
 from asyncrl.spaces import Numbering
 
 
+def is_agent(policy: Policy) -> bool:
+    return hasattr(policy, "action_probabilities")
+
+
+def has_spaces(policy: Policy) -> bool:
+    return is_agent(policy) or sb3.is_policy(policy)
+
+
 def is_plain_function(policy: Policy) -> bool:
     return callable(policy) and not sb3.is_policy(policy)
 
 
 def heeds_masks(policy: Policy) -> bool:
     """Whether it is meant to be played among the legal actions, and may not know them yet."""
-    return hasattr(policy, "action_probabilities") or sb3.is_maskable(policy)
+    return is_agent(policy) or sb3.is_maskable(policy)
 
 
 def as_function(
     name: str, policy: Policy, actions: Numbering, exploring: bool
 ) -> Callable[[Any], np.ndarray]:
     """A function from a batch of observations to a table, untouched by later learning."""
-    if hasattr(policy, "action_probabilities"):
+    if is_agent(policy):
         frozen = copy.copy(policy)
         return lambda batch: frozen.action_probabilities(batch, exploring)
     if sb3.is_policy(policy):
@@ -42,11 +50,11 @@ def as_table(
     states: Numbering,
     actions: Numbering,
     legal: np.ndarray,
-    ignored: Any,
+    ignored: np.ndarray | bool,
     exploring: bool,
 ) -> np.ndarray:
     is_masked_here = heeds_masks(policy)
-    if hasattr(policy, "action_probabilities"):
+    if is_agent(policy):
         if policy.problem.states:
             states.check_labels(policy.problem.states, f"the agent given as {name}")
         actions.check_labels(policy.problem.actions, f"the agent given as {name}")

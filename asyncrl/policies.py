@@ -131,12 +131,16 @@ def tabulate(
 
 
 def check_legality(
-    name: str, table: np.ndarray, legal: np.ndarray, states: Any, actions: Any = None
+    name: str,
+    table: np.ndarray,
+    legal: np.ndarray,
+    states: Sequence[Any] | np.ndarray,
+    actions: Sequence[Hashable] | None = None,
 ) -> None:
     if (bad := (table > 0) & ~legal).any():
         row, action = validation.first(bad)
-        state, action = states[row], action if actions is None else actions[action]
-        raise ValueError(f"{name} takes action {action} in state {state}, where it is illegal")
+        state, label = states[row], action if actions is None else actions[action]
+        raise ValueError(f"{name} takes action {label} in state {state}, where it is illegal")
 
 
 def check_coverage(target: np.ndarray, behavior: np.ndarray, places: Any = None) -> None:

@@ -1,7 +1,7 @@
-"""Numbering the elements of finite Gymnasium spaces, and storing spaces as JSON."""
+"""Numbering the elements of finite Gymnasium spaces."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from gymnasium import spaces
 from asyncrl import validation
 from asyncrl.aliases import Element
 
+Space = spaces.Space[Any]
 WHOLE = frozenset({int, np.int64, np.int32})
 
 
-def is_finite(space: Any) -> bool:
+def is_finite(space: Space) -> bool:
     kinds = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     return all(isinstance(leaf, kinds) for _, leaf in leaves(space))
 
@@ -150,7 +151,7 @@ def hashable(element: Element) -> Hashable:
     return tuple(map(hashable, element)) if isinstance(element, tuple | list) else element
 
 
-def leaves(space: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+def leaves(space: Space, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
     """The spaces inside Tuples and Dicts, each with the keys that lead to it."""
     if not isinstance(space, spaces.Tuple | spaces.Dict):
         return [(path, space)]
@@ -186,54 +187,7 @@ def coordinates(space: Any, elements: Element) -> np.ndarray:
     return array.reshape(*array.shape[:n_batch_axes], math.prod(space.shape))
 
 
-def to_json(space: Any) -> dict[str, Any]:
-    if isinstance(space, spaces.Tuple):
-        return {"Tuple": [to_json(part) for part in space.spaces]}
-    if isinstance(space, spaces.Dict):
-        return {"Dict": {key: to_json(part) for key, part in space.spaces.items()}}
-    kind = next((kind for kind in _ARGUMENTS if isinstance(space, getattr(spaces, kind))), "Text")
-    content = {name: np.asarray(getattr(space, name)).tolist() for name in _ARGUMENTS.get(kind, ())}
-    if kind != "MultiBinary" and space.dtype is not None and space.dtype.kind in "biuf":
-        content["dtype"] = space.dtype.name
-    return {kind: content}
-
-
-def from_json(description: dict[str, Any]) -> Any:
-    [(kind, content)] = description.items()
-    if kind == "Tuple":
-        return spaces.Tuple([from_json(part) for part in content])
-    if kind == "Dict":
-        return spaces.Dict({key: from_json(part) for key, part in content.items()})
-    if kind == "Text":
-        return spaces.Text(2**16)
-    arguments = {name: content[name] for name in _ARGUMENTS[kind]}
-    if kind == "Box":
-        dtype = content.get("dtype", "float64")
-        low, high = (np.array(bound, dtype) for bound in arguments.values())
-        return spaces.Box(low, high, dtype=dtype)
-    return getattr(spaces, kind)(**arguments, **{k: content[k] for k in content.keys() & {"dtype"}})
-
-
-def is_same(description: Any, other: Any) -> bool:
-    """Whether two results of `to_json` have the same elements, whatever their dtypes."""
-    if isinstance(description, dict) and isinstance(other, dict):
-        keys = description.keys() | other.keys()
-        keys -= {key for key in keys & {"dtype"} if isinstance(other.get(key, ""), str)}
-        return all(is_same(description.get(key), other.get(key)) for key in keys)
-    if description == other or not (isinstance(description, list) and isinstance(other, list)):
-        return description == other
-    return len(description) == len(other) and all(map(is_same, description, other))
-
-
-_ARGUMENTS = {
-    "Discrete": ("n", "start"),
-    "MultiDiscrete": ("nvec", "start"),
-    "MultiBinary": ("n",),
-    "Box": ("low", "high"),
-}
-
-
-def _parts(space: Any) -> list[tuple[Any, Any]]:
+def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[Any, Space]]:
     if isinstance(space, spaces.Dict):
         return [(key, space[key]) for key in sorted(space.spaces)]
     return list(enumerate(space.spaces))
@@ -251,7 +205,7 @@ def _axes(space: Any) -> list[tuple[int, int]]:
     return [axis for _, part in _parts(space) for axis in _axes(part)]
 
 
-def _assemble(space: Any, columns: Any) -> Any:
+def _assemble(space: Any, columns: Iterator[np.ndarray]) -> Element:
     if isinstance(space, spaces.Dict):
         return {key: _assemble(part, columns) for key, part in _parts(space)}
     if isinstance(space, spaces.Tuple):

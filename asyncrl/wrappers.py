@@ -9,6 +9,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from asyncrl.aliases import Environment
+
 _TOY_TEXT = "gymnasium.envs.toy_text"
 _TAXI = f"{_TOY_TEXT}.taxi.TaxiEnv"
 _TABULAR = {
@@ -40,20 +42,20 @@ def class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def inherits(value: Any, name: str) -> bool:
+def inherits(value: object, name: str) -> bool:
     return name in map(class_name, type(value).__mro__)
 
 
-def layers(env: Any) -> list[Any]:
+def layers(env: Environment) -> list[Any]:
     """The wrappers from the outside in, then the environment itself."""
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
-def is_stock_table(env: Any) -> bool:
+def is_stock_table(env: Environment) -> bool:
     return class_name(type(layers(env)[-1])) in _TABULAR
 
 
-def time_limit(env: Any) -> int | None:
+def time_limit(env: Environment) -> int | None:
     *wrappers, core = layers(env)
     limits = [w._max_episode_steps for w in wrappers if isinstance(w, gym.wrappers.TimeLimit)]
     if is_stock_table(core):
@@ -65,7 +67,7 @@ def may_change_steps(wrapper: Any) -> bool:
     return _overrides(wrapper, "step")
 
 
-def why_table_is_wrong(env: Any) -> str | None:
+def why_table_is_wrong(env: Environment) -> str | None:
     """What makes stepping `env` differ from the table inside it, if anything visibly does."""
     *wrappers, core = layers(env)
     for wrapper in wrappers:
@@ -108,7 +110,7 @@ def settings(layers: list[Any]) -> list[Any]:
     return found
 
 
-def why_model_is_unknown(env: Any) -> str | None:
+def why_model_is_unknown(env: Environment) -> str | None:
     """Stricter than `why_table_is_wrong`: only classes that we have read are trusted."""
     *wrappers, core = layers(env)
     if not is_stock_table(core):
@@ -119,7 +121,7 @@ def why_model_is_unknown(env: Any) -> str | None:
     return why_table_is_wrong(env)
 
 
-def why_steps_are_watched(env: Any) -> str | None:
+def why_steps_are_watched(env: Environment) -> str | None:
     """Who would miss the steps if they were simulated instead."""
     *wrappers, core = layers(env)
     for wrapper in wrappers:

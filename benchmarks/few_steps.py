@@ -24,7 +24,7 @@ from problems import PROBLEMS, STANDARD
 from workloads import learning, only_stepping
 
 from asyncrl import Dyna, FiniteMDP, PowerLaw, QLearning, envs, exact
-from asyncrl.exact.errors import Benchmark
+from asyncrl.exact.errors import ReferencePolicy
 
 TARGET = 0.05
 POINTS = [round(10 ** (k / 4)) for k in range(8, 25)]
@@ -125,7 +125,7 @@ def ucbvi(python, mdp, is_good, seconds):
 def row(problem, seconds, rlberry):
     env = as_env(problem)
     mdp = FiniteMDP.from_env(env)
-    best = Benchmark(mdp, exact.solve(mdp).pi)
+    best = ReferencePolicy(mdp, exact.solve(mdp).pi)
 
     def is_good(policy):
         table = policy if policy.ndim == 2 else np.eye(mdp.n_actions)[policy]

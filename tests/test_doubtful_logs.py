@@ -96,3 +96,8 @@ def test_other_decimals_sort_as_numbers(times):
 def test_next_states_settle_what_decimals_mean():
     frame = customers()[:3].assign(t=[11.23, 12.23, 1.24], state=[1, 2, 0], next_state=[2, 3, 1])
     assert Trajectory.from_dataframe(frame, last_row="terminated").obs.tolist() == [0, 1, 2]
+
+
+def test_solve_does_not_choose_between_two_models():
+    result = CliRunner().invoke(solve, ["FrozenLake-v1", "--env", "asyncrl/Forest-v0"])
+    assert "give one model" in result.output

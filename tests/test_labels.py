@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import asyncrl
 from asyncrl import FiniteMDP, Trajectory, envs, exact, policies
-from asyncrl.files import is_table, tables
+from asyncrl.files import is_table, write_table
 from asyncrl.mdp import counts, csv_format
 
 FORMATS = ["csv", "tsv", "csv.gz", "csv.bz2", "csv.xz", "csv.zip", "parquet", "xlsx"]
@@ -75,7 +75,7 @@ def test_a_model_comes_back_from_each_format(tmp_path, suffix):
 def test_a_workbook_holds_no_formula(tmp_path):
     import openpyxl
 
-    tables.write(tmp_path / "t.xlsx", pd.DataFrame({"=a": ["=1+1", (1, 2)]}))
+    write_table(tmp_path / "t.xlsx", pd.DataFrame({"=a": ["=1+1", (1, 2)]}))
     cells = [row[0] for row in openpyxl.load_workbook(tmp_path / "t.xlsx").active.iter_rows()]
     assert [(c.value, c.data_type) for c in cells] == [("=a", "s"), ("=1+1", "s"), ("(1, 2)", "s")]
 

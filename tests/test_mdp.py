@@ -11,7 +11,7 @@ from hypothesis import given
 from scipy import sparse
 
 from asyncrl import FiniteMDP, envs, exact
-from asyncrl.mdp import exploration
+from asyncrl.mdp import reachable
 
 FOREST = (26.244, 29.484, 33.484)
 HALVES = np.full((2, 1, 2), 0.5)
@@ -151,7 +151,7 @@ def test_a_function_is_explored_from_the_start():
 )
 def test_an_endless_function_is_refused(outcomes, initial, message, monkeypatch):
     for limit, value in (("STATES", 2000), ("TRANSITIONS", 5000), ("LABEL_BYTES", 2**20)):
-        monkeypatch.setattr(exploration, f"MAX_{limit}", value)
+        monkeypatch.setattr(reachable, f"MAX_{limit}", value)
     with pytest.raises(ValueError, match=message):
         FiniteMDP.from_function(outcomes, [0], initial, 0.9)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from asyncrl import spaces, validation
+from asyncrl import validation
 from asyncrl.aliases import Arrays
-from asyncrl.checkpoints import arguments, migrations
+from asyncrl.checkpoints import arguments, migrations, spaces
 from asyncrl.files import PathLike, archive, labels
 from asyncrl.frames.base import Frame
 from asyncrl.problem import Problem

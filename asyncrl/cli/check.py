@@ -8,16 +8,21 @@ import click
 
 from asyncrl import agents, diagnostics
 from asyncrl.assumptions import AssumptionWarning
-from asyncrl.cli import recipes
+from asyncrl.cli import options, recipes
 
 
 @click.command()
 @click.argument("learner")
-@recipes.env_options
-@click.option("--steps", type=recipes.Count(), help="The steps planned in all.  [default: 1e7]")
-@recipes.learner_options
+@options.env
+@click.option("--steps", type=options.Count(), help="The steps planned in all.  [default: 1e7]")
+@options.learner
 def check(
-    learner: str, env: Any, env_args: Any, gamma: Any, steps: int | None, **words: Any
+    learner: str,
+    env: str | None,
+    env_args: tuple[str, ...],
+    gamma: float | None,
+    steps: int | None,
+    **words: Any,
 ) -> int:
     """Test whether LEARNER, or a checkpoint file, can converge. Exits with 1 if not."""
     problem = recipes.make_env(env, recipes.key_values(env_args), gamma)

@@ -8,9 +8,9 @@ import click
 
 from asyncrl import evaluation
 from asyncrl.aliases import Environment, Policy
-from asyncrl.cli import recipes
-from asyncrl.cli.log_options import in_options, load, log_options
-from asyncrl.evaluation.weights import LOGGED
+from asyncrl.cli import options, recipes
+from asyncrl.cli.columns import advice_in_options, named_columns
+from asyncrl.evaluation.policy_rows import LOGGED
 from asyncrl.files import archive, is_table
 from asyncrl.problem import Problem
 from asyncrl.trajectory import Trajectory
@@ -28,11 +28,11 @@ from asyncrl.trajectory import Trajectory
     help="As --target, or 'estimate' to count. By default the log's behavior_prob, if it has one.",
 )
 @click.option("--env", help="The log's environment: a Gymnasium id, or a model in a file.")
-@click.option("--env-arg", "env_args", multiple=True, metavar="KEY=VALUE", help="For gym.make.")
+@options.env_args
 @click.option("--gamma", type=float, help="Required without --env; with it, its own or else 0.99.")
 @click.option("--features", help="As for `train`; the built-in ones need --env.")
 @click.option("--start", help="A state. By default the logged episode starts.")
-@log_options
+@options.log
 def evaluate(
     log: Path, env: str | None, env_args: tuple[str, ...], gamma: float | None, **words: Any
 ) -> int:
@@ -41,7 +41,9 @@ def evaluate(
         raise click.UsageError("missing option --gamma")
     problem = env and recipes.make_env(env, recipes.key_values(env_args), gamma)
     gamma = Problem.of(problem).gamma if gamma is None else gamma
-    trajectory = load(log, *(words[name] for name in ("episode", "time", "columns", "last_row")))
+    with advice_in_options():
+        layout = words["episode"], words["time"], named_columns(words["columns"])
+        trajectory = Trajectory.load(log, *layout, last_row=words["last_row"])
     can_only_count = trajectory.behavior_prob is None and trajectory.obs.dtype.kind == "i"
     is_counted = words["behavior"] == "estimate" or (can_only_count and not words["behavior"])
     if is_counted:
@@ -53,18 +55,15 @@ def evaluate(
     space = problem and problem.observation_space
     features = words["features"] and recipes.feature_map(words["features"], space)
     start = words["start"] and recipes.literal(words["start"])
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), advice_in_options():
         warnings.simplefilter("ignore", evaluation.CoverageWarning)  # the result says it
-        try:
-            result = evaluation.evaluate(
-                *(trajectory, target, gamma, features, start, words["confidence"], words["seed"]),
-                baseline=baseline,
-                behavior_policy=behavior,
-                env=problem,
-                reward_range=words["reward_range"],
-            )
-        except ValueError as error:
-            raise ValueError(in_options(str(error))) from None
+        result = evaluation.evaluate(
+            *(trajectory, target, gamma, features, start, words["confidence"], words["seed"]),
+            baseline=baseline,
+            behavior_policy=behavior,
+            env=problem,
+            reward_range=words["reward_range"],
+        )
     click.echo(result)
     if is_counted:
         click.echo("the behaviour's probabilities are the frequencies of the actions in each state")

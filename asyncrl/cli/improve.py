@@ -5,21 +5,16 @@ from pathlib import Path
 import click
 
 from asyncrl import evaluation
-from asyncrl.cli import recipes
-from asyncrl.cli.log_options import in_options, load, log_options
-from asyncrl.files import is_table
+from asyncrl.cli import options, recipes
+from asyncrl.cli.columns import advice_in_options, named_columns
+from asyncrl.files import is_table, write_table
+from asyncrl.trajectory import Trajectory
 
 
 @click.command()
 @click.option("--gamma", type=float, required=True, help="What a reward is worth one step later.")
-@log_options
-@click.option(
-    "--output",
-    "--out",
-    "-o",
-    type=click.Path(path_type=Path),
-    help="A table to write the policy to.",
-)
+@options.log
+@options.output("A table to write the policy to.")
 def improve(
     log: Path,
     gamma: float,
@@ -38,14 +33,10 @@ def improve(
             f"cannot write a policy to {output.name}: use .csv, .xlsx or .parquet"
         )
     recipes.refuse_overwrite(output, log)
-    trajectory = load(log, episode, time, columns, last_row)
-    try:
+    with advice_in_options():
+        trajectory = Trajectory.load(log, episode, time, named_columns(columns), last_row=last_row)
         result = evaluation.improve(trajectory, gamma, confidence, seed, reward_range=reward_range)
-    except ValueError as error:
-        raise ValueError(in_options(str(error))) from None
     click.echo(result)
     if output:
-        from asyncrl.files import tables  # pandas is slow to import
-
-        tables.write(output, result.to_dataframe())
+        write_table(output, result.to_dataframe())
         click.echo(f"wrote {output}")

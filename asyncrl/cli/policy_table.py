@@ -67,7 +67,3 @@ class PolicyTable:
         if (found < 0).any():
             self._table.refuse(found < 0, f"unknown {name} {str(cells[found.argmin()])!r}")
         return known
-
-
-def read(path: PathLike, mdp: FiniteMDP | None) -> np.ndarray:
-    return PolicyTable(path).as_array(mdp)

@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +11,17 @@ import click
 import gymnasium as gym
 import numpy as np
 
-from asyncrl import agents, exact, features, validation
+from asyncrl import agents, exact, features
 from asyncrl.agents import LEARNERS, Agent
+from asyncrl.aliases import Environment, Features, Policy
 from asyncrl.envs import FiniteMDPEnv
 from asyncrl.files import PathLike, archive, is_table
 from asyncrl.mdp import FiniteMDP
 from asyncrl.problem import Problem
-from asyncrl.schedules import PowerLaw
+from asyncrl.schedules import PowerLaw, Step
 from asyncrl.spaces import Numbering
 
-_STEPS = ("critic", "actor", "theta", "w")
-_STEP_HELP = "A number, or a power law as INITIAL,EXPONENT[,OFFSET]."
-_FEATURE_HELP = "one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy"
-_POLICY_HELP = "'optimal', 'uniform', a checkpoint, a .npy table, or a .csv as `solve` writes."
-
-
-class Count(click.ParamType):
-    name = "count"
-
-    def convert(self, value: Any, parameter: Any, context: Any) -> int:
-        try:
-            return validation.count("it", float(value))
-        except ValueError:
-            self.fail(f"{value!r} is not a whole number, such as 1e7", parameter, context)
+FEATURE_KINDS = "one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy"
 
 
 def literal(text: str) -> Any:
@@ -41,40 +29,6 @@ def literal(text: str) -> Any:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
     except (ValueError, SyntaxError):
         return text
-
-
-def options(*decorators: Any) -> Callable[[Any], Any]:
-    def decorate(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
-
-
-env_options = options(
-    click.option("--env", help="A Gymnasium id, or a model in a .npz or .csv file."),
-    click.option("--env-arg", "env_args", multiple=True, metavar="KEY=VALUE", help="For gym.make."),
-    click.option("--gamma", type=float, help="By default the model's own, or else 0.99."),
-)
-learner_options = options(
-    click.option(
-        "--epsilon",
-        type=literal,
-        metavar="TEXT",
-        help=f"The chance of a uniform action. {_STEP_HELP}",
-    ),
-    *(click.option(f"--{name}-step", help=_STEP_HELP) for name in _STEPS),
-    click.option("--lam", type=float, help="The lambda of eligibility traces."),
-    click.option("--features", help=f"{_FEATURE_HELP}."),
-    click.option(
-        "--target", "target_policy", help=f"{_POLICY_HELP} By default the problem's, or optimal."
-    ),
-    click.option(
-        "--behavior", "behavior_policy", help="As --target. By default the problem's, or uniform."
-    ),
-    click.option("--engine", type=click.Choice(["auto", "compiled", "python"])),
-)
 
 
 def listed(value: Any) -> list[Any]:
@@ -91,14 +45,14 @@ def is_model_file(name: str) -> bool:
     return is_table(name) or Path(name).suffix.lower() == ".npz"
 
 
-def refuse_imports(name: Any, source: Any) -> None:
+def refuse_imports(name: object, source: Path) -> None:
     if isinstance(name, str) and ":" in name and not is_model_file(name):
         raise ValueError(
             f"{source} names the environment {name!r}, which imports a module: pass it as --env"
         )
 
 
-def make_env(name: str | None, arguments: dict[str, Any], gamma: float | None) -> Any:
+def make_env(name: str | None, arguments: dict[str, Any], gamma: float | None) -> Environment:
     if name is None:
         raise click.UsageError("missing option --env")
     model = FiniteMDP.load(name, gamma) if is_model_file(name) else None
@@ -139,7 +93,7 @@ def find_learner(name: str) -> type[Agent]:
     return spellings[key]
 
 
-def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
+def interpret(name: str, value: Any, env: Environment, gamma: float | None) -> Any:
     """One of a learner's arguments, from its text."""
     if (name.endswith("_step") or name == "epsilon") and value is not None:
         return step(name, value)
@@ -152,12 +106,12 @@ def interpret(name: str, value: Any, env: Any, gamma: float | None) -> Any:
     return value
 
 
-def interpret_all(words: dict[str, Any], env: Any, gamma: float | None) -> dict[str, Any]:
+def interpret_all(words: dict[str, Any], env: Environment, gamma: float | None) -> dict[str, Any]:
     """The arguments that were given, from their text."""
     return {k: interpret(k, v, env, gamma) for k, v in words.items() if v is not None}
 
 
-def default_target(learner: type[Agent], env: Any) -> dict[str, str]:
+def default_target(learner: type[Agent], env: Environment) -> dict[str, str]:
     problem = Problem.of(env)
     if "target_policy" not in learner.argument_names() or problem.benchmark:
         return {}
@@ -165,7 +119,7 @@ def default_target(learner: type[Agent], env: Any) -> dict[str, str]:
 
 
 def make_agent(
-    name: str, env: Any, gamma: float | None, texts: dict[str, Any], **more: Any
+    name: str, env: Environment, gamma: float | None, texts: dict[str, Any], **more: Any
 ) -> Agent:
     learner: Any = find_learner(name)
     given = default_target(learner, env) | {k: v for k, v in texts.items() if v is not None}
@@ -174,7 +128,7 @@ def make_agent(
     return learner(env, gamma=gamma, **interpret_all(given, env, gamma), **more)
 
 
-def step(name: str, value: Any) -> Any:
+def step(name: str, value: Any) -> Step:
     parts = literal(value.strip().removeprefix("PowerLaw")) if isinstance(value, str) else value
     if isinstance(parts, list | tuple) and len(parts) in (2, 3):
         return PowerLaw(*parts)
@@ -183,7 +137,7 @@ def step(name: str, value: Any) -> Any:
     return float(parts)
 
 
-def feature_map(text: str, space: Any) -> Any:
+def feature_map(text: str, space: Any) -> Features:
     if Path(text).suffix.lower() == ".npy":
         return _read_array(text)
     kind, _, number = text.lower().partition(":")
@@ -193,11 +147,11 @@ def feature_map(text: str, space: Any) -> Any:
     if kind == "one-hot":
         return None
     if kind not in ("random", "aggregation") or not size:
-        raise ValueError(f"features must be {_FEATURE_HELP}, not {text!r}")
+        raise ValueError(f"features must be {FEATURE_KINDS}, not {text!r}")
     return getattr(features, kind)(Numbering(space, "obs").size, *size)
 
 
-def policy(text: str, env: Any, gamma: float | None) -> Any:
+def policy(text: str, env: Environment, gamma: float | None) -> Policy:
     problem = None if env is None else Problem.of(env)
     mdp = problem.mdp if problem else None
     if text.lower() in ("optimal", "uniform"):
@@ -208,10 +162,10 @@ def policy(text: str, env: Any, gamma: float | None) -> Any:
         n_actions = problem.actions.size
         return mdp.uniform_policy if mdp else lambda obs: np.full(n_actions, 1 / n_actions)
     if is_table(text):
-        from asyncrl.cli.policy_table import read
+        from asyncrl.cli.policy_table import PolicyTable  # pandas is slow to import
 
         with archive.blame(text):
-            return read(text, mdp)
+            return PolicyTable(text).as_array(mdp)
     return _read_array(text) if Path(text).suffix.lower() == ".npy" else agents.load(text)
 
 

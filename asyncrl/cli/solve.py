@@ -8,9 +8,10 @@ import numpy as np
 
 from asyncrl import exact
 from asyncrl.aliases import Arrays
-from asyncrl.cli import recipes
-from asyncrl.cli.log_options import column_option, in_options, named_columns
-from asyncrl.files import archive, is_table, labels
+from asyncrl.cli import options, recipes
+from asyncrl.cli.columns import advice_in_options, named_columns
+from asyncrl.exact.values import at_start
+from asyncrl.files import archive, is_table, labels, write_table
 from asyncrl.mdp import FiniteMDP
 
 _NAMED = 20  # states in one line of the summary
@@ -24,15 +25,13 @@ class _Answer(NamedTuple):
 
 @click.command()
 @click.argument("model", required=False)
-@recipes.env_options
-@column_option("A model table's own name for a column, such as probability=chance.")
-@click.option("--horizon", type=recipes.Count(), help="Maximise the reward of this many steps.")
+@options.env
+@options.columns("A model table's own name for a column, such as probability=chance.")
+@click.option("--horizon", type=options.Count(), help="Maximise the reward of this many steps.")
 @click.option("--average-reward", is_flag=True, help="Maximise the long-run reward per step.")
 @click.option("--method", default="auto", type=click.Choice(exact.METHODS))
 @click.option("--tol", type=float, help="The largest error in V.  [default: 1e-9]")
-@click.option(
-    "--output", "--out", "-o", type=click.Path(path_type=Path), help="A table or .npz to write."
-)
+@options.output("A table or .npz to write.")
 def solve(
     model: str | None,
     env: str | None,
@@ -50,6 +49,8 @@ def solve(
         raise click.UsageError(
             "give only one of --horizon, --average-reward, and --method or --tol"
         )
+    if model and env and model != env:
+        raise click.UsageError(f"give one model, not both {model} and --env {env}")
     name = model or env
     output = output and _destination(output)
     recipes.refuse_overwrite(output, name)
@@ -71,21 +72,19 @@ def solve(
 def _model(
     name: str | None, env_args: tuple[str, ...], gamma: float | None, columns: tuple[str, ...]
 ) -> FiniteMDP:
-    try:
+    with advice_in_options():
         if not columns:
             env = recipes.make_env(name, recipes.key_values(env_args), gamma)
             return FiniteMDP.from_env(env, gamma)
         if name is None or env_args or not is_table(name):
             raise click.UsageError("--column needs a model in a table, and no --env-arg")
         return FiniteMDP.load(name, gamma, named_columns(columns))
-    except ValueError as error:
-        raise ValueError(in_options(str(error))) from None
 
 
 def _in_total(mdp: FiniteMDP, tol: float | None, method: str) -> _Answer:
     solution = exact.solve(mdp, tol, method)
     summary = (
-        f"value at the start: {_at_start(mdp, solution.V):.9g}\n"
+        f"value at the start: {at_start(mdp, solution.V):.9g}\n"
         f"error at most {solution.error_bound:.1e}, by {solution.method.replace('_', ' ')}"
     )
     return _Answer(solution, ("V", "Q", "pi"), summary)
@@ -93,7 +92,7 @@ def _in_total(mdp: FiniteMDP, tol: float | None, method: str) -> _Answer:
 
 def _within(mdp: FiniteMDP, horizon: int) -> _Answer:
     solution = exact.solve_finite_horizon(mdp, horizon)
-    summary = f"value at the start, over {horizon:,} steps: {_at_start(mdp, solution.V[0]):.9g}"
+    summary = f"value at the start, over {horizon:,} steps: {at_start(mdp, solution.V[0]):.9g}"
     return _Answer(solution, ("V", "actions"), summary)
 
 
@@ -101,11 +100,6 @@ def _per_step(mdp: FiniteMDP) -> _Answer:
     solution = exact.solve_average_reward(mdp)
     summary = f"gain per step: {solution.gain:.9g}\nerror at most {solution.error_bound:.1e}"
     return _Answer(solution, ("gain", "bias", "pi"), summary)
-
-
-def _at_start(mdp: FiniteMDP, V: np.ndarray) -> float:
-    starts = mdp.initial > 0  # elsewhere V may be −inf
-    return float(mdp.initial[starts] @ V[starts])
 
 
 def _destination(output: Path) -> Path:
@@ -121,9 +115,7 @@ def _deliver(answer: _Answer, output: Path | None) -> None:
         frame = answer.solution.to_dataframe().fillna({"action": "(terminal)"})
         click.echo(frame.to_string(index=False, max_rows=120, min_rows=40))
     elif is_table(output):
-        from asyncrl.files import tables
-
-        tables.write(output, answer.solution.to_dataframe())
+        write_table(output, answer.solution.to_dataframe())
     else:
         arrays: Arrays = {
             name: np.asarray(getattr(answer.solution, name)) for name in answer.arrays

@@ -7,34 +7,36 @@ from typing import Any
 import click
 
 from asyncrl import experiments
-from asyncrl.cli import recipes, study_file
+from asyncrl.aliases import Environment
+from asyncrl.cli import options, recipes, study_file
 from asyncrl.experiments import store
+from asyncrl.files import write_table
 
 
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--learner", "learners", multiple=True, help="Give it once for each learner.")
-@recipes.env_options
+@options.env
 @click.option(
     "--grid", multiple=True, metavar="KEY=A,B,...", help="A power law is written (1,0.8,100)."
 )
 @click.option("--set", "fixed", multiple=True, metavar="KEY=VALUE", help="For every learner.")
-@click.option("--seeds", type=recipes.Count(), help="[default: 10]")
-@click.option("--steps", type=recipes.Count(), help="[default: 1e5]")
-@click.option("--points", type=recipes.Count(), help="Measurements per run.  [default: 20]")
+@click.option("--seeds", type=options.Count(), help="[default: 10]")
+@click.option("--steps", type=options.Count(), help="[default: 1e5]")
+@click.option("--points", type=options.Count(), help="Measurements per run.  [default: 20]")
 @click.option(
-    "--eval-episodes", type=recipes.Count(),
+    "--eval-episodes", type=options.Count(),
     help="Test episodes for each measurement, if the model is unknown.  [default: 10]",
 )  # fmt: skip
-@click.option(
-    "--output", "--out", "-o", help="A folder for the runs and results.csv; a rerun resumes."
-)
+@options.output("A folder for the runs and results.csv; a rerun resumes.")
 @click.option("--logdir", help="For TensorBoard's hparams view.")
 @click.option("--jobs", default=-1, help="Cores to use; -1 is all.")
 @click.option("--scheduler", help="The address of a Dask scheduler.")
 @click.option("--metric", help="By default rmspbe, relative_regret or policy_return.")
 @click.option("--by", default="area", type=click.Choice(["area", "final"]))
-def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **flags: Any) -> None:
+def sweep(
+    file: Path | None, jobs: int, scheduler: str | None, metric: str | None, by: str, **flags: Any
+) -> None:
     """Run each learner, setting and seed, from a TOML FILE, from flags, or both; flags win."""
     study = _merged(study_file.read(file) if file else {}, flags)
     if not study.get("learners"):
@@ -61,9 +63,7 @@ def sweep(file: Path | None, jobs: int, scheduler: Any, metric: Any, by: str, **
         tensorboard_log=study.get("logdir"), n_jobs=jobs, client=scheduler, **fixed,
     )  # fmt: skip
     if table:
-        from asyncrl.files import tables
-
-        tables.write(table, result.to_dataframe())
+        write_table(table, result.to_dataframe())
     click.echo(f"{result.diverged.size:,} runs, {result.diverged.sum():,} diverged")
     score = f"{by} of {result.metric(metric)}"
     click.echo(f"best setting of each learner, by {score}, with a 95% interval:")
@@ -95,7 +95,7 @@ def _values(parsed: Any) -> list[Any]:
     return parsed.split(",") if isinstance(parsed, str) else recipes.listed(parsed)
 
 
-def _axis(key: str, values: Any, env: Any, gamma: Any) -> Any:
+def _axis(key: str, values: Any, env: Environment, gamma: float | None) -> Any:
     """Features and policies keep the words that named them as their labels."""
     meant = [recipes.interpret(key, value, env, gamma) for value in recipes.listed(values)]
     is_named = key == "features" or key.endswith("_policy")

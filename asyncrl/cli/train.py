@@ -14,8 +14,8 @@ from typing import Any
 import click
 
 from asyncrl.agents import LEARNERS, Agent
-from asyncrl.cli import recipes
-from asyncrl.files import archive, is_table, replace_atomically
+from asyncrl.cli import options, recipes
+from asyncrl.files import archive, is_table, replace_atomically, write_table
 
 CHECKPOINT, RECIPE = "checkpoint.npz", "train.json"
 _LATEST = "latest"
@@ -26,9 +26,9 @@ _SAVE_SECONDS = 1.0
 
 @click.command(epilog=f"LEARNER is one of {', '.join(LEARNERS)}.")
 @click.argument("learner", required=False)
-@recipes.env_options
+@options.env
 @click.option(
-    "--steps", type=recipes.Count(), help="In all, counting a resumed run's.  [default: 1e7]"
+    "--steps", type=options.Count(), help="In all, counting a resumed run's.  [default: 1e7]"
 )
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--logdir", default="runs", type=click.Path(path_type=Path), help="For TensorBoard.")
@@ -41,7 +41,7 @@ _SAVE_SECONDS = 1.0
     "--policy-output", type=click.Path(path_type=Path), metavar="FILE",
     help="Write each state's action and value to this table, such as policy.csv.",
 )  # fmt: skip
-@recipes.learner_options
+@options.learner
 def train(
     steps: int | None, logdir: Path, resume: str | None, until_converged: bool,
     policy_output: Path | None, **words: Any,
@@ -76,9 +76,7 @@ def train(
         click.echo(f"asyncrl: interrupted; go on with: {command}", err=True)
         sys.exit(128 + stopped)
     if policy_output:
-        from asyncrl.files import tables
-
-        tables.write(policy_output, agent.to_dataframe())
+        write_table(policy_output, agent.to_dataframe())
         click.echo(f"policy:     {policy_output}")
 
 
@@ -96,8 +94,8 @@ def _make_agent(recipe: dict[str, Any], logdir: Path, folder: Path | None) -> Ag
     if "learner" not in words:
         raise click.UsageError(f"name a learner: one of {', '.join(LEARNERS)}")
     name, gamma, seed = words.pop("learner"), words.pop("gamma", None), words.pop("seed")
-    options = recipes.key_values(words.pop("env_args", ()))
-    env = recipes.make_env(words.pop("env", None), options, gamma)
+    env_args = recipes.key_values(words.pop("env_args", ()))
+    env = recipes.make_env(words.pop("env", None), env_args, gamma)
     fresh = recipes.make_agent(name, env, gamma, words, seed=seed, tensorboard_log=logdir)
     if folder is None:
         return fresh
@@ -114,7 +112,7 @@ def _learn(agent: Agent, recipe: dict[str, Any], checkpoint: Path) -> int:
             agent.save(checkpoint)
             due = time.monotonic() + max(_SAVE_SECONDS, 20 * (time.monotonic() - began))
 
-    def interrupt(number: int, frame: Any) -> None:
+    def interrupt(number: int, frame: object) -> None:
         nonlocal received
         received = signal.Signals(number)
         raise KeyboardInterrupt
@@ -174,8 +172,8 @@ def _conflicts(recipe: dict[str, Any], given: dict[str, Any]) -> list[str]:
 
 def _meaning(recipe: dict[str, Any]) -> dict[str, Any]:
     """What makes two runs the same, apart from their length."""
-    options = recipes.key_values(recipe.get("env_args", ()))
-    return {"files": {}} | recipe | {"env_args": options} | dict.fromkeys(_WHEN_TO_STOP)
+    env_args = recipes.key_values(recipe.get("env_args", ()))
+    return {"files": {}} | recipe | {"env_args": env_args} | dict.fromkeys(_WHEN_TO_STOP)
 
 
 def _checksums(recipe: dict[str, Any]) -> dict[str, str]:

@@ -8,8 +8,10 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from asyncrl import validation
-from asyncrl.envs.finite import FiniteMDPEnv, take_action
+from asyncrl.envs.finite import FiniteMDPEnv, PredictionProblem, take_action
+from asyncrl.envs.grid import GridMap
 from asyncrl.jit import Kernel
+from asyncrl.mdp import FiniteMDP
 from asyncrl.mdp.sampler import Sampler
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -20,7 +22,7 @@ class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def __init__(
         self,
-        mdp: Any,
+        mdp: FiniteMDP | PredictionProblem | GridMap,
         num_envs: int = 1,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,

@@ -48,7 +48,7 @@ def limits(
         sums *= special.stdtrit(n - 1, level) / z * np.sqrt(n / (n - 1))
         hidden = float(np.linalg.norm(expansion.hidden))
         widest = max(margin(each, hidden, surprise) for each in (terms, sums))
-        return float(expansion.value + side * (widest + max(side * expansion.bend, 0) * z**2))
+        return float(expansion.value + side * (widest + max(side * expansion.curvature, 0) * z**2))
 
     return end(worst, -1), end(best, 1)
 

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl import validation
 from asyncrl.aliases import Element, Environment, Features, Policy
-from asyncrl.evaluation import bootstrap, fits, ranges, weights
-from asyncrl.evaluation.fits import MAX_UNSUPPORTED, Fit
+from asyncrl.evaluation import fits, intervals, ranges, weights
+from asyncrl.evaluation.fits import MAX_UNSUPPORTED
+from asyncrl.evaluation.intervals import Interval
 from asyncrl.evaluation.numbered_log import NumberedLog
 from asyncrl.features import SmoothBasis, as_matrix
 from asyncrl.trajectory import Trajectory
@@ -18,17 +18,6 @@ from asyncrl.trajectory import Trajectory
 
 class CoverageWarning(UserWarning):
     """The target policy goes where the log does not."""
-
-
-class Interval(NamedTuple):
-    estimate: float
-    low: float
-    high: float
-
-    def describe(self, confidence: float) -> str:
-        return (
-            f"{self.estimate:.6g}, {100 * confidence:g}% interval [{self.low:.6g}, {self.high:.6g}]"
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +60,7 @@ class Evaluation:
             if self.edge is None:
                 bounds += ", if rewards lie in [{:.6g}, {:.6g}]".format(*self.reward_range)
             lines = [f"no estimate: {lack}", f"the {what} has the {bounds}", size]
-        return "\n".join([*lines, *edge_note(self.edge)])
+        return "\n".join([*lines, *intervals.edge_note(self.edge)])
 
 
 def evaluate(
@@ -102,7 +91,7 @@ def evaluate(
         env: a model or anything with the two spaces, to number the states and actions.
         reward_range: the least and the greatest possible reward; by default the log's.
     """
-    gamma, confidence = checked("evaluate", trajectory, gamma, confidence)
+    gamma, confidence = intervals.checked("evaluate", trajectory, gamma, confidence)
     if features is None and trajectory.obs.dtype.kind == "f":
         features = SmoothBasis(trajectory.obs)
     sample = NumberedLog(trajectory, start, env, (target_policy, baseline, behavior_policy))
@@ -118,7 +107,7 @@ def evaluate(
         else fits.tabular(sample, each, gamma, extent)
         for each in weighted
     ]
-    answer = interval(sample, fitted, extent, confidence, np.random.default_rng(seed))
+    answer = intervals.of_fits(sample, fitted, extent, confidence, np.random.default_rng(seed))
     unsupported = max(fit.unsupported for fit in fitted)
     values = fitted[0].values - sum(fit.values for fit in fitted[1:])
     thetas = [fit.theta for fit in fitted if fit.theta is not None]
@@ -137,62 +126,12 @@ def evaluate(
         theta=theta,
         values=dict(zip(sample.names(sample.places[logged]), values[logged].tolist(), strict=True)),
         reward_range=extent.rewards,
-        edge=edge_of(fitted, extent),
+        edge=intervals.edge_of(fitted, extent),
         is_difference=baseline is not None,
     )
     if not result.is_supported:
         warnings.warn(str(result).partition("\n")[0], CoverageWarning, stacklevel=2)
     return result
-
-
-def checked(caller: str, log: Trajectory, gamma: float, confidence: float) -> tuple[float, float]:
-    if not isinstance(log, Trajectory) or not len(log):
-        raise ValueError(f"{caller} needs a Trajectory with at least one row")
-    return validation.number("gamma", gamma, 0, 1), validation.positive(
-        "confidence", confidence, high=0.999
-    )
-
-
-def interval(
-    sample: NumberedLog,
-    fitted: list[Fit],
-    extent: ranges.Range,
-    confidence: float,
-    random: np.random.Generator,
-) -> Interval:
-    """For one policy's value, or for the first of two less the second."""
-    fit, *others = fitted
-    estimate, worst, best, (least, most) = fit.estimate, fit.worst, fit.best, extent.values
-    if is_open := edge_of(fitted, extent) is not None:
-        # Of the rewards that the log has not found, at most the sign is assumed.
-        rewards = sample.log.reward
-        least, most = 0.0 if rewards.min() >= 0 < rewards.max() else -np.inf, np.inf
-    for other in others:
-        estimate -= other.estimate
-        worst, best = worst.minus(other.best), best.minus(other.worst)
-        least, most = least - most, most - least
-    blocks = bootstrap.block_starts(sample.stream_start)
-    if len(blocks) < bootstrap.TOO_FEW_BLOCKS:
-        return Interval(estimate, -np.inf, np.inf)
-    low, high = bootstrap.limits(worst, best, blocks, confidence, random)
-    if is_open:
-        low, high = low if np.isfinite(least) else -np.inf, np.inf
-    if all(each.theta is None or each.unsupported > MAX_UNSUPPORTED for each in fitted):
-        low, high = max(low, least), min(high, most)  # a TD fixed point may lie anywhere
-    return Interval(estimate, float(min(low, estimate)), float(max(high, estimate)))
-
-
-def edge_of(fitted: list[Fit], extent: ranges.Range) -> str | None:
-    return None if extent.is_known else next((fit.edge for fit in fitted if fit.edge), None)
-
-
-def edge_note(edge: str | None) -> list[str]:
-    if edge is None:
-        return []
-    return [
-        f"the log barely reaches state {edge}, where the policy goes, so there may be rewards that "
-        "it has not found: log more, or give the reward range"
-    ]
 
 
 def _per_state(

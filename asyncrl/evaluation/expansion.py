@@ -24,7 +24,7 @@ class Expansion(NamedTuple):
     terms: np.ndarray
     hidden: np.ndarray  # the deviation of the noise that the fit has absorbed
     surprises: np.ndarray  # the change from one more such row, with its worst or its best outcome
-    bend: float = 0.0  # the second-order change, one standard error along the gradient
+    curvature: float = 0.0  # the second-order change, one standard error along the gradient
 
     def minus(self, other: "Expansion") -> "Expansion":
         return Expansion(
@@ -32,7 +32,7 @@ class Expansion(NamedTuple):
             self.terms - other.terms,
             self.hidden - other.hidden,
             self.surprises - other.surprises,
-            self.bend - other.bend,
+            self.curvature - other.curvature,
         )
 
 

@@ -78,7 +78,9 @@ def tabular(
         found = expand(sample, values, errors, gamma, extent, sensitivity)
         if is_unbounded:
             return found._replace(value=behind_gaps)
-        return found._replace(bend=_bend(sample, sensitivity, 1 - lost, errors, gamma, side))
+        return found._replace(
+            curvature=_curvature(sample, sensitivity, 1 - lost, errors, gamma, side)
+        )
 
     least, most = extent.values if unsupported > MAX_UNSUPPORTED else extent.likely_values
     worst, best = bound(least, -1), bound(most, 1)
@@ -137,7 +139,7 @@ def linear(sample: NumberedLog, weights: Weights, gamma: float, extent: Range, P
     return Fit(estimate, values, point.theta, worst, best, min(unsupported, 1.0), gaps)
 
 
-def _bend(
+def _curvature(
     sample: NumberedLog,
     sensitivity: Sensitivity,
     kept: np.ndarray,

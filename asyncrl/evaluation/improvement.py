@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from asyncrl import policies, validation
-from asyncrl.evaluation import bootstrap, estimate, fits, ranges, safe_policy
-from asyncrl.evaluation.estimate import Interval
+from asyncrl.evaluation import bootstrap, fits, intervals, ranges, safe_policy
+from asyncrl.evaluation.intervals import Interval
 from asyncrl.evaluation.numbered_log import NumberedLog
 from asyncrl.evaluation.safe_policy import KEEP
 from asyncrl.evaluation.weights import Weights
@@ -105,7 +105,7 @@ class Improvement:
             lines.append(f"  and {n_changes - _LISTED_CHANGES:,} more")
         if n_changes and self.gain.low <= 0:
             lines.append("the held-out rows do not prove the gain: try the policy on a few first")
-        return "\n".join([*lines, *estimate.edge_note(self.edge)])
+        return "\n".join([*lines, *intervals.edge_note(self.edge)])
 
 
 def improve(
@@ -121,7 +121,7 @@ def improve(
     States and actions must be discrete. No behaviour probabilities are needed, but the state
     must hold all that the behaviour went by. `seed` picks the episodes that are held out.
     """
-    gamma, confidence = estimate.checked("improve", log, gamma, confidence)
+    gamma, confidence = intervals.checked("improve", log, gamma, confidence)
     if log.obs.dtype.kind == "f":
         raise ValueError("improve needs discrete states: group these observations into a few")
     if gamma == 1 and not log.terminated.any():
@@ -142,21 +142,18 @@ def improve(
 
     fitted = _measure(sample.starting_in(is_held), taken, chosen, is_held, gamma, extent)
     value, gain = (
-        estimate.interval(sample, each, extent, confidence, random) for each in (fitted[:1], fitted)
+        intervals.of_fits(sample, each, extent, confidence, random) for each in (fitted[:1], fitted)
     )
-    counts = np.bincount(sample.here * shape[1] + taken, minlength=shape[0] * shape[1]).reshape(
-        shape
-    )
+    pairs = sample.here * shape[1] + taken
+    counts = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
     pi = _behavior(sample, taken, counts)
     [changed] = np.nonzero(chosen != KEEP)
     changed = changed[np.argsort(-sample.n_rows[changed], kind="stable")]
     pi[changed] = policies.deterministic(chosen[changed], shape[1])
     states, rows = _layout(log.state_labels, sample.places, _MOST_CELLS // shape[1])
     actions, slots = _layout(log.action_labels, found, _MOST_CELLS // len(states))
-    full_pi, full_counts = (
-        np.zeros((len(states), len(actions))),
-        np.zeros((len(states), len(actions)), np.int64),
-    )
+    full_pi = np.zeros((len(states), len(actions)))
+    full_counts = np.zeros(full_pi.shape, np.int64)
     full_pi[:, slots] = counts.sum(axis=0) / len(log)  # all that is known of a state never logged
     full_pi[np.ix_(rows, slots)], full_counts[np.ix_(rows, slots)] = pi, counts
     return Improvement(
@@ -177,7 +174,7 @@ def improve(
         counts=full_counts,
         state_labels=states,
         action_labels=actions,
-        edge=estimate.edge_of(fitted[:1], extent),
+        edge=intervals.edge_of(fitted[:1], extent),
     )
 
 

@@ -13,6 +13,7 @@ from asyncrl import features as feature_maps
 from asyncrl import spaces, validation
 from asyncrl.aliases import Element, Environment, Features, Matrix, Policy
 from asyncrl.files import labels
+from asyncrl.given_policy import has_spaces
 from asyncrl.integrations import sb3_policy
 from asyncrl.problem import Problem
 from asyncrl.spaces import Numbering
@@ -153,10 +154,6 @@ class NumberedLog:
         self.there, self.starts = numbers[:n], numbers[n + len(fresh) :]
         self.here = np.roll(self.there, 1)
         self.here[fresh] = numbers[n : n + len(fresh)]
-
-
-def has_spaces(policy: Policy) -> bool:
-    return hasattr(policy, "action_probabilities") or sb3_policy.is_policy(policy)
 
 
 def _problem_of(env: Environment, policies: Sequence[Policy]) -> Problem | None:

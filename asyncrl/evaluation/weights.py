@@ -1,63 +1,44 @@
 """How much more or less often a policy takes each logged action than the behaviour did."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl import given_policy, policies, validation
 from asyncrl.aliases import Policy
-from asyncrl.evaluation.numbered_log import NumberedLog, has_spaces
-from asyncrl.files import labels
-from asyncrl.spaces import Numbering
-from asyncrl.trajectory import labelling
-from asyncrl.trajectory.labelling import Unnumbered
+from asyncrl.evaluation import policy_rows
+from asyncrl.evaluation.numbered_log import NumberedLog
+from asyncrl.evaluation.policy_rows import LOGGED, PolicyRows
 from asyncrl.trajectory.log import MISSING_PROBABILITIES
-
-LOGGED = "logged"
-_BLOCK = 2**16  # observations per call of a policy
-
-
-class Choices(NamedTuple):
-    """A policy at each of a log's places. A row is 0 where it gives no action."""
-
-    table: np.ndarray
-    taken: np.ndarray  # the column of each logged action
-    actions: Sequence[Hashable]
 
 
 class Weights(NamedTuple):
     rho: np.ndarray  # of each row
     missing: np.ndarray  # of each place: the share of the policy that its rows cannot stand for
     is_complete: np.ndarray  # of each place: whether it shows all that the behaviour does there
-    choices: Choices | None = None
+    policy: PolicyRows | None = None
 
     def gap(self, sample: NumberedLog, place: int) -> str:
         [name] = sample.names(sample.places[[place]])
-        if self.choices is None or not sample.n_rows[place]:
+        if self.policy is None or not sample.n_rows[place]:
             return f"what follows state {name}"
-        untried = self.choices.table[place].copy()
+        untried = self.policy.table[place].copy()
         if not untried.any():
             return f"state {name}, where the policy gives no action"
-        untried[self.choices.taken[sample.here == place]] = 0
-        return f"action {self.choices.actions[untried.argmax()]} in state {name}"
+        untried[self.policy.taken[sample.here == place]] = 0
+        return f"action {self.policy.actions[untried.argmax()]} in state {name}"
 
     @classmethod
     def plain(cls, sample: NumberedLog, rho: np.ndarray) -> "Weights":
         return cls(rho, np.zeros(len(sample.places)), np.zeros(len(sample.places), bool))
 
 
-def is_logged(policy: Policy) -> bool:
-    return isinstance(policy, str) and policy == LOGGED
-
-
-def behavior_chances(sample: NumberedLog, behavior: Policy) -> np.ndarray:
+def _behavior_chances(sample: NumberedLog, behavior: Policy) -> np.ndarray:
     """The probability of each logged action."""
     if behavior is None:
         if sample.log.behavior_prob is None:
             raise ValueError(MISSING_PROBABILITIES)
         return sample.log.behavior_prob
-    table, taken, _ = _choices(sample, "behavior_policy", behavior, exploring=True)
+    table, taken, _ = policy_rows.of_policy(sample, "behavior_policy", behavior, exploring=True)
     chances = table[sample.here, taken]
     if not chances.all():
         raise ValueError(f"behavior_policy never takes the action logged in row {chances.argmin()}")
@@ -65,182 +46,19 @@ def behavior_chances(sample: NumberedLog, behavior: Policy) -> np.ndarray:
 
 
 def of_policy(sample: NumberedLog, name: str, policy: Policy, behavior: Policy) -> Weights:
-    if is_logged(policy):
+    if isinstance(policy, str) and policy == LOGGED:
         return Weights.plain(sample, np.ones(len(sample.log)))
-    table, taken, _ = choices = _choices(sample, name, policy, exploring=False)
-    chances = behavior_chances(sample, behavior)
+    table, taken, _ = rows = policy_rows.of_policy(sample, name, policy, exploring=False)
+    chances = _behavior_chances(sample, behavior)
     pairs = sample.here * table.shape[1] + taken
     rho = table.ravel()[pairs] / chances
     tries = np.bincount(pairs, minlength=table.size).reshape(table.shape)
     shown = np.bincount(pairs, chances, table.size).reshape(table.shape) / np.maximum(tries, 1)
     # What the behaviour left untried by chance is noise, not a gap, up to the weights seen there.
     is_complete = shown.sum(axis=1) > 1 - 1e-6
-    once = ((tries == 1).sum(axis=1) + 1) * (
-        (tries > 0).sum(axis=1) > 1
-    )  # Good and Turing's estimate
+    has_choice = (tries > 0).sum(axis=1) > 1
+    once = ((tries == 1).sum(axis=1) + 1) * has_choice  # Good and Turing's estimate
     by_chance = np.where(is_complete, once / np.maximum(sample.n_rows, 1), 1 - shown.sum(axis=1))
     heaviest = (table / np.where(tries > 0, shown, np.inf)).max(axis=1)
     missing = (table * (tries == 0)).sum(axis=1) - by_chance * heaviest
-    return Weights(rho, np.where(missing > 1e-5, np.minimum(missing, 1), 0), is_complete, choices)
-
-
-def _choices(sample: NumberedLog, name: str, policy: Policy, exploring: bool) -> Choices:
-    log, acted = sample.log, sample.n_rows > 0
-    if isinstance(policy, str):
-        raise ValueError(f"{name} must be a policy or {LOGGED!r}, not {policy!r}")
-    if hasattr(policy, "to_dict") and np.ndim(policy) == 1:
-        policy = policy.to_dict()  # a pandas Series goes by its index
-    if given_policy.is_plain_function(policy):
-        answers = [policy(obs) for obs in sample.observations(sample.places[acted])]
-        if _are_labels(sample, answers):
-            return _by_label(
-                sample, name, dict(zip(sample.names(sample.places[acted]), answers, strict=True))
-            )
-        _require_numbered(name, log.action_labels, "probabilities")
-        actions = sample.actions or _actions_of_answers(sample, answers)
-        rows = policies.tabulate(name, lambda answer: answer, answers, actions)
-    elif isinstance(policy, Mapping):
-        return _by_label(sample, name, policy)
-    elif _has_other_labels(sample, policy):
-        return _by_label(sample, name, _agent_by_label(policy, exploring))
-    else:
-        for known in (log.state_labels, log.action_labels):
-            _require_numbered(name, known, "an array, or an agent without labels,")
-        rows, actions = _rows(sample, name, policy, exploring)
-    table = np.zeros((len(acted), rows.shape[1]))
-    table[acted] = rows
-    if log.action_mask is not None and given_policy.heeds_masks(policy):
-        legal = np.ones(table.shape, bool)
-        legal[sample.here] = validation.shaped(
-            "action_mask", log.action_mask, (len(log), rows.shape[1])
-        )
-        table[acted] = policies.restricted(rows, legal[acted])
-    taken = validation.indices("action", actions.indices(log.action).reshape(-1), rows.shape[1])
-    named = log.action_labels or ()
-    return Choices(table, taken, [*named, *range(len(named), rows.shape[1])])
-
-
-def _rows(
-    sample: NumberedLog, name: str, policy: Policy, exploring: bool
-) -> tuple[np.ndarray, Numbering]:
-    """A table's or an agent's probabilities, at the places where an action was taken."""
-    places, states, actions = sample.places[sample.n_rows > 0], sample.states, sample.actions
-    if actions is None or (states is None and not has_spaces(policy)):
-        states, actions = _numberings_of_table(sample, name, validation.floats(name, policy))
-    if states is None:
-        function = given_policy.as_function(name, policy, actions, exploring)
-        blocks = np.array_split(places, -(-len(places) // _BLOCK))
-        return np.concatenate([function(block) for block in blocks]), actions
-    legal, needed = np.ones((states.size, actions.size), bool), states.indices(places).ravel()
-    ignored = np.bincount(needed, minlength=len(legal)) == 0
-    table = given_policy.as_table(name, policy, states, actions, legal, ignored, exploring)
-    return table[needed], actions
-
-
-def _has_other_labels(sample: NumberedLog, policy: Policy) -> bool:
-    """Whether it is an agent of the same model, with the labels in another order."""
-    problem = getattr(policy, "problem", None)
-    if problem is None or problem.states is None or sample.states is None or sample.actions is None:
-        return False
-    pairs = (problem.states, sample.states), (problem.actions, sample.actions)
-    return any(one.labels and other.labels and one.labels != other.labels for one, other in pairs)
-
-
-def _agent_by_label(agent: Policy, exploring: bool) -> dict[Hashable, dict[Hashable, float]]:
-    states, actions = agent.problem.states, agent.problem.actions
-    rows = agent.action_probabilities(np.arange(states.size), exploring)
-    names = actions.names(range(actions.size))
-    entries = (dict(zip(names, row, strict=True)) for row in rows.tolist())
-    return dict(zip(states.names(range(states.size)), entries, strict=True))
-
-
-def _by_label(sample: NumberedLog, name: str, policy: Mapping[Hashable, Any]) -> Choices:
-    log, states = sample.log, sample.names(sample.places)
-    if not sample.is_discrete:
-        raise ValueError(f"{name} cannot be a dict, since the log's states are continuous")
-    if _are_positions(list(policy), log.state_labels):
-        states = sample.places.tolist()
-    given = list(dict.fromkeys(a for answer in policy.values() for a in policies.choices(answer)))
-    if log.action_labels is None:
-        found, taken = labelling.distinct(log.action)
-        actions = labelling.as_labels(found)
-    else:
-        taken, actions = log.action, list(log.action_labels)
-    columns = list(range(len(actions))) if _are_positions(given, log.action_labels) else actions
-    for kind, ours, theirs in (("state", states, list(policy)), ("action", columns, given)):
-        is_alien = (labels.find(theirs, ours) < 0).all()
-        if is_alien and (kind == "state" or labelling.is_text(ours) != labelling.is_text(theirs)):
-            raise ValueError(
-                f"{name} has the {kind}s {labels.listing(theirs)}, and the log has "
-                f"{labels.listing(ours)}: name them alike, or pass the model as env"
-            )
-    if sample.actions and log.state_labels and not _are_positions(list(policy), log.state_labels):
-        labels.positions(f"{name} has the state", policy, log.state_labels)
-    others = [a for a, place in zip(given, labels.find(given, columns), strict=True) if place < 0]
-    table = policies.from_dict(name, policy, list(policy), columns + others)
-    rows = labels.find(states, list(policy))
-    return Choices(table[rows] * (rows >= 0)[:, None], taken, actions + others)
-
-
-def _are_positions(given: Sequence[Hashable], known: Sequence[Hashable] | None) -> bool:
-    """Whether a dict counts from 0, as a recording does, in spite of the recording's labels."""
-    if known is None or isinstance(known, Unnumbered):
-        return False
-    if not labelling.are_whole(given):
-        return False
-    return (0 in given and 0 not in known) or not any(type(label) is int for label in known)
-
-
-def _are_labels(sample: NumberedLog, answers: list[Any]) -> bool:
-    """Whether a function's answers name actions, rather than number them or give probabilities."""
-    first = answers[0]
-    if isinstance(first, Mapping | str) or labelling.is_text([first]):
-        return True
-    is_named = sample.acts_by_label or (
-        sample.actions is None and sample.log.action.dtype.kind == "f"
-    )
-    return is_named and sample.is_discrete and np.ndim(first) == 0
-
-
-def _require_numbered(name: str, known: Sequence[Hashable] | None, form: str) -> None:
-    if isinstance(known, Unnumbered):
-        raise ValueError(
-            f"the log names {labels.listing(known)} in no particular order, so {form} cannot be "
-            f"matched to them: give {name} as a dict by label, or pass the model as env"
-        )
-
-
-def _actions_of_answers(sample: NumberedLog, answers: list[Any]) -> Numbering:
-    """As many as the log and the policy between them show."""
-    if sample.log.action.ndim > 1:
-        raise ValueError("these actions have several parts: pass env, which numbers them")
-    if np.ndim(answers[0]):
-        return Numbering.up_to(np.size(answers[0]), "action")
-    numbers = np.append(validation.finite("the policy's action", answers), sample.log.action)
-    return _actions_among(numbers, len(answers))
-
-
-def _numberings_of_table(
-    sample: NumberedLog, name: str, table: np.ndarray
-) -> tuple[Numbering, Numbering]:
-    log = sample.log
-    if (
-        table.ndim not in (1, 2)
-        or not table.size
-        or log.obs.size != len(log)
-        or not sample.is_discrete
-    ):
-        raise ValueError(
-            f"a table as {name} needs a row per state, and states that are numbers: "
-            "pass env, which says how to number them, or a function"
-        )
-    states = Numbering.up_to(len(table), "obs")
-    if table.ndim == 2:
-        return states, Numbering.up_to(table.shape[1], "action")
-    return states, _actions_among(np.append(validation.finite(name, table), log.action), len(table))
-
-
-def _actions_among(numbers: np.ndarray, n_states: int) -> Numbering:
-    size = int(numbers.max()) + 1
-    validation.fits_in_memory(f"a policy with {size:,} actions", 64.0 * size * n_states)
-    return Numbering.up_to(max(size, 1), "action")
+    return Weights(rho, np.where(missing > 1e-5, np.minimum(missing, 1), 0), is_complete, rows)

@@ -5,7 +5,8 @@ from asyncrl.exact.chains import communicating_classes, period, reachable
 from asyncrl.exact.finite_horizon import FiniteHorizonSolution, solve_finite_horizon
 from asyncrl.exact.fixed_point import FixedPoint, td_fixed_point
 from asyncrl.exact.occupancy import episode_return, stationary_distribution
-from asyncrl.exact.solvers import METHODS, NotConvergedError, Solution, solve
+from asyncrl.exact.solution import NotConvergedError, Solution
+from asyncrl.exact.solvers import METHODS, solve
 from asyncrl.exact.values import action_values, evaluate
 
 __all__ = [

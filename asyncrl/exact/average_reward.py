@@ -85,7 +85,7 @@ def optimise(mdp: FiniteMDP) -> Optimum:
         prospects = np.where(mdp.action_mask, _ahead(mdp, gains), -np.inf)
         keeps_gain = prospects >= prospects.max(axis=1, keepdims=True) - _SAME_GAIN * scale
         Q = np.where(keeps_gain, mdp.R + _ahead(mdp, bias), -np.inf)
-        if (changes := ~keeps_gain[states, actions]).any() == 0:
+        if not (changes := ~keeps_gain[states, actions]).any():
             changes = Q.max(axis=1) > Q[states, actions] + noise
         improved = np.where(changes, Q.argmax(axis=1), actions)
         if hash(improved.tobytes()) in tried:  # by rounding, ties could go round in a circle

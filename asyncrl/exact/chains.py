@@ -4,7 +4,7 @@ An episodic chain restarts from the start distribution, and its states are the r
 non-terminal ones. `policy=None` is uniform over the legal actions.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ class Chain(NamedTuple):
     can_end: np.ndarray  # true of terminal states too
 
 
-def require_model(mdp: Any) -> None:
+def require_model(mdp: object) -> None:
     if not isinstance(mdp, FiniteMDP):
         raise TypeError(f"expected a FiniteMDP, not {type(mdp).__name__}: see FiniteMDP.from_env")
 

@@ -10,12 +10,12 @@ from asyncrl.exact.chains import reachable
 from asyncrl.exact.fixed_point import FixedPoint
 from asyncrl.exact.linear import sum_of_powers
 from asyncrl.exact.solvers import solve
-from asyncrl.exact.values import action_values, evaluate
+from asyncrl.exact.values import action_values, at_start, evaluate
 from asyncrl.mdp import FiniteMDP
 from asyncrl.policies import deterministic
 
 
-class Benchmark:
+class ReferencePolicy:
     """A policy to be judged against, and the scale of a regret against it.
 
     The scale is the smaller of the uniform policy's regret and the discounted sum of |r| that the
@@ -23,13 +23,13 @@ class Benchmark:
     second. If the policy meets no reward, the least |r| in reach stands in for the sum.
 
     Args:
-        softness: the probability with which every policy is taken to explore.
+        epsilon: the probability with which every policy is taken to explore.
     """
 
-    def __init__(self, mdp: FiniteMDP, pi: np.ndarray, softness: float = 0.0) -> None:
-        self.mdp, self.pi, self._softness = mdp, pi, softness
+    def __init__(self, mdp: FiniteMDP, pi: np.ndarray, epsilon: float = 0.0) -> None:
+        self.mdp, self.pi, self._epsilon = mdp, pi, epsilon
         self.V = self.values(pi)
-        self.value = _at_start(mdp, self.V)
+        self.value = at_start(mdp, self.V)
         if not np.isfinite(self.value):
             raise ValueError("at gamma = 1 no policy has a finite value at the start")
         self._noise = 1e-9 * float(np.abs(self.V[mdp.initial > 0]).max())
@@ -39,14 +39,14 @@ class Benchmark:
         self.size = _absolute_return(mdp, pi) or least
 
     def values(self, pi: np.ndarray) -> np.ndarray:
-        soft = (1 - self._softness) * pi + self._softness * self.mdp.uniform_policy
+        soft = (1 - self._epsilon) * pi + self._epsilon * self.mdp.uniform_policy
         try:
-            return evaluate(self.mdp, soft if self._softness else pi)
+            return evaluate(self.mdp, soft if self._epsilon else pi)
         except ValueError:  # at γ = 1, a policy that has no value
             return np.full(self.mdp.n_states, -np.inf)
 
     def regret(self, V: np.ndarray) -> float:
-        regret = self.value - _at_start(self.mdp, V)
+        regret = self.value - at_start(self.mdp, V)
         return regret if regret > self._noise else 0.0
 
     def relative_regret(self, V: np.ndarray) -> float:
@@ -54,14 +54,16 @@ class Benchmark:
 
 
 class ControlErrors:
-    """With `softness`, the limit is the best policy that explores with that probability."""
+    """With `epsilon`, the limit is the best policy that explores with that probability."""
 
-    def __init__(self, mdp: FiniteMDP, softness: float = 0.0) -> None:
+    def __init__(self, mdp: FiniteMDP, epsilon: float = 0.0) -> None:
         self.mdp, self.solution = mdp, solve(mdp)
-        self.optimum = self.limit = Benchmark(mdp, self.solution.pi)
+        self.optimum = self.limit = ReferencePolicy(mdp, self.solution.pi)
         self.states = reachable(mdp) & np.isfinite(self.optimum.V)
-        if softness:
-            self.limit = Benchmark(mdp, _soft_optimum(mdp, self.solution.pi, softness), softness)
+        if epsilon:
+            self.limit = ReferencePolicy(
+                mdp, _soft_optimum(mdp, self.solution.pi, epsilon), epsilon
+            )
 
     def __call__(self, pi: np.ndarray, value: np.ndarray) -> dict[str, float]:
         optimum, V = self.optimum, self.optimum.values(pi)
@@ -73,13 +75,8 @@ class ControlErrors:
             "regret": regret,
             "lyapunov_gap": float(np.maximum(optimum.V[self.states] - V[self.states], 0).sum()),
             "value_error": float(misjudged[self.states].max()),
-            "start_value_error": _at_start(self.mdp, misjudged) / self.limit.size,
+            "start_value_error": at_start(self.mdp, misjudged) / self.limit.size,
         }
-
-
-def _at_start(mdp: FiniteMDP, V: np.ndarray) -> float:
-    starts = mdp.initial > 0
-    return float(mdp.initial[starts] @ V[starts])
 
 
 def _absolute_return(mdp: FiniteMDP, pi: np.ndarray) -> float:
@@ -92,10 +89,10 @@ def _absolute_return(mdp: FiniteMDP, pi: np.ndarray) -> float:
     return float(mdp.initial[live] @ sum_of_powers(mdp.gamma * moves[live][:, live], sizes[live]))
 
 
-def _soft_optimum(mdp: FiniteMDP, pi: np.ndarray, softness: float) -> np.ndarray:
+def _soft_optimum(mdp: FiniteMDP, pi: np.ndarray, epsilon: float) -> np.ndarray:
     """The greedy part of the best ε-soft policy, by policy iteration."""
     while True:
-        V = evaluate(mdp, (1 - softness) * pi + softness * mdp.uniform_policy)
+        V = evaluate(mdp, (1 - epsilon) * pi + epsilon * mdp.uniform_policy)
         Q, margin = action_values(mdp, V), 1e-10 * np.abs(V[np.isfinite(V)]).max(initial=0)
         better = Q.max(axis=1) > np.where(pi > 0, Q, 0).sum(axis=1) + margin
         if not better.any():

@@ -7,8 +7,6 @@ from asyncrl.exact import chains, discounted, undiscounted
 from asyncrl.exact.solution import NotConvergedError, Solution
 from asyncrl.mdp import FiniteMDP
 
-__all__ = ["METHODS", "NotConvergedError", "Solution", "solve"]
-
 METHODS = (
     "auto",
     "value_iteration",

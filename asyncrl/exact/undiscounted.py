@@ -53,11 +53,8 @@ def solve(mdp: FiniteMDP, max_iterations: int) -> tuple[Solution, float]:
     current = _evaluate(mdp, start)
     for iteration in range(1, max_iterations + 1):
         actions, V, duration = current
-        noise = (
-            8
-            * EPSILON
-            * (np.abs(V).max() + np.abs(mdp.R[chains.taken(mdp, actions)]).max(initial=0))
-        )
+        rewards = mdp.R[chains.taken(mdp, actions)]
+        noise = 8 * EPSILON * (np.abs(V).max() + np.abs(rewards).max(initial=0))
         margin = noise * min(duration, 1e6)
         ahead, improved = V.copy(), actions.copy()
         residual = relaxation.sweep(order, ahead, improved, margin, in_place=False)

@@ -45,6 +45,12 @@ def action_values(mdp: FiniteMDP, V: ArrayLike) -> np.ndarray:
     return np.where(mdp.action_mask, mdp.R + ahead.reshape(mdp.R.shape), -np.inf)
 
 
+def at_start(mdp: FiniteMDP, V: np.ndarray) -> float:
+    """The mean of V over the start distribution. Elsewhere V may be −inf."""
+    starts = mdp.initial > 0
+    return float(mdp.initial[starts] @ V[starts])
+
+
 def _doomed(mdp: FiniteMDP, chain: chains.Chain, classes: np.ndarray) -> np.ndarray:
     """A mask of the states that may fall into a loop that loses for ever."""
     paid = np.isin(classes, classes[(classes >= 0) & (chain.rewards != 0)])

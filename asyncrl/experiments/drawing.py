@@ -143,7 +143,7 @@ def finish(ax: "Axes") -> "Axes":
     return ax
 
 
-def plain(label: Any) -> str:
+def plain(label: object) -> str:
     """Matplotlib would read what lies between two dollar signs as mathematics."""
     return str(label).replace("$", r"\$")
 

@@ -17,6 +17,8 @@ from asyncrl.schedules import PowerLaw
 MAX_RUNS = 10**6
 POLICY_RETURN, EPISODE_RETURN = RETURNS = "policy_return", "episode_return"
 Metric = Callable[[Agent], float]
+Grids = Mapping[str, Any] | Iterable[Mapping[str, Any]]
+Learners = type[Agent] | Iterable[type[Agent]] | Mapping[type[Agent], Grids | None]
 
 
 class Setting(NamedTuple):
@@ -53,7 +55,7 @@ class Plan(NamedTuple):
         return learner(problem, seed=seed, **self.settings[setting].arguments)
 
 
-def expand(learners: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:
+def expand(learners: Learners, grid: Grids | None, fixed: dict[str, Any]) -> list[Setting]:
     """Each learner with each combination of the swept arguments that it takes."""
     if not isinstance(learners, Mapping):
         learners = dict.fromkeys(learners if isinstance(learners, Iterable) else [learners], grid)
@@ -75,7 +77,7 @@ def expand(learners: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:
     return list(settings.values())
 
 
-def _combinations(grid: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+def _combinations(grid: Grids) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     for number, part in enumerate([grid] if isinstance(grid, Mapping) else grid):
         axes = [_labelled(name, values, number) for name, values in part.items()]
         validation.count("the number of settings", math.prod(map(len, axes)), 0, MAX_RUNS)

@@ -1,6 +1,7 @@
 """Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -16,6 +17,7 @@ from asyncrl.experiments import drawing
 from asyncrl.experiments.drawing import COLOURS, Line, axes, plain
 from asyncrl.experiments.results import SweepResult
 from asyncrl.mdp import FiniteMDP
+from asyncrl.sa.limit import Field
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -151,10 +153,10 @@ def grid_policy(
 
 def path_and_limit(
     path: sa.Path,
-    field: Any,
+    field: Field,
     step: int = 0,
     window: float | None = None,
-    labels: Any = None,
+    labels: Sequence[str] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The components that move most, on the algorithm's time, beside the limit from `step` on."""

@@ -14,16 +14,16 @@ from asyncrl.aliases import Environment
 from asyncrl.experiments import store, workers
 from asyncrl.experiments.batches import measure, without_assumption_warnings
 from asyncrl.experiments.digest import Digests
-from asyncrl.experiments.plan import MAX_RUNS, RETURNS, Metric, Plan, expand
+from asyncrl.experiments.plan import MAX_RUNS, RETURNS, Grids, Learners, Metric, Plan, expand
 from asyncrl.experiments.results import SweepResult
 from asyncrl.files import PathLike
 from asyncrl.sa import repeats
 
 
 def sweep(
-    agent_class: Any,
+    agent_class: Learners,
     env: Environment,
-    grid: Any = None,
+    grid: Grids | None = None,
     seeds: int | Iterable[int] = 10,
     total_timesteps: int = 100_000,
     *,
@@ -90,7 +90,7 @@ def sweep(
     return result
 
 
-def _measured_steps(points: Any, total: int) -> np.ndarray:
+def _measured_steps(points: int | Iterable[int], total: int) -> np.ndarray:
     if isinstance(points, Iterable):
         steps = np.unique(validation.indices("a measuring point", list(points), total + 1))
         return steps if len(steps) else np.array([total])

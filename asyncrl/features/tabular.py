@@ -1,7 +1,5 @@
 """Feature matrices, with a row per state."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -25,7 +23,12 @@ def aggregation(n_states: int, groups: ArrayLike) -> Matrix:
     return binary(groups[:, None], int(groups.max()) + 1)
 
 
-def random(n_states: int, n_features: int, seed: Any = 0, constant: bool = True) -> np.ndarray:
+def random(
+    n_states: int,
+    n_features: int,
+    seed: int | np.random.Generator | None = 0,
+    constant: bool = True,
+) -> np.ndarray:
     """Features uniform on [0, 1]; with `constant`, the first is 1 everywhere."""
     n_states = validation.count("n_states", n_states, low=1)
     shape = n_states, validation.count("n_features", n_features, low=1)

@@ -92,3 +92,18 @@ def spelling(label: Hashable) -> Hashable:
     text = unicodedata.normalize("NFC", str(plain(label)).strip())
     text = text.lower() if text.lower() in ("true", "false") else text
     return float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else from_text(text)
+
+
+def are_positions(labels: Sequence[Hashable]) -> bool:
+    """Whether they are just 0, 1, 2, …, which is the same as having none."""
+    if isinstance(labels, range):
+        return labels == range(len(labels))
+    return all(type(label) is int and label == i for i, label in enumerate(labels))
+
+
+def refuse_twins(labels: Iterable[Hashable]) -> None:
+    """Before writing a table, which could not be read back."""
+    if twins := case_twins(labels):
+        raise ValueError(
+            f"a table cannot tell {twins[0]!r} from {twins[1]!r}: save as .npz instead"
+        )

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them, read into clean columns, and written back safely."""
+"""Tables as spreadsheets save them, read into clean columns."""
 
 import re
 import unicodedata
@@ -10,10 +10,7 @@ import numpy as np
 import pandas as pd
 
 from asyncrl.files import PathLike, formats, labels
-from asyncrl.files.formats import write
 from asyncrl.files.header import Header
-
-__all__ = ["Table", "write"]
 
 _TRUE = {"1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"}
 _FALSE = {"", "0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso"}

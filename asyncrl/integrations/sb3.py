@@ -30,7 +30,7 @@ class Model(Protocol):
     def num_timesteps(self) -> int: ...
 
 
-def is_callback(value: Any) -> bool:
+def is_callback(value: object) -> bool:
     return inherits(value, f"{_CALLBACKS}.BaseCallback")
 
 

@@ -10,7 +10,6 @@ import struct
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -45,7 +44,9 @@ class EventFile:
         self.folder = folder
         self._path: Path | None = None
 
-    def write(self, step: int, values: Iterable[Any], wall_time: float | None = None) -> None:
+    def write(
+        self, step: int, values: Iterable[Summary.Value], wall_time: float | None = None
+    ) -> None:
         now = wall_time or time.time()
         values = list(values)
         path, self._path = self._path, None  # nothing after a torn record could be read
@@ -58,7 +59,7 @@ class EventFile:
             raise _cannot_log(self.folder, error) from error
         self._path = path
 
-    def _begin(self, step: int, values: list[Any], now: float) -> Path:
+    def _begin(self, step: int, values: list[Summary.Value], now: float) -> Path:
         """Start a file, which replaces what an earlier, longer run logged after `step`."""
         version, nanoseconds = Event(wall_time=now, file_version="brain.Event:2"), time.time_ns()
         earlier, settings = read_events(self.folder), [v for v in values if _is_hparams(v)]
@@ -75,9 +76,9 @@ class EventFile:
         return path
 
 
-def read_events(folder: PathLike) -> list[Any]:
+def read_events(folder: PathLike) -> list[Event]:
     """A run's events, without those that a resumed run has replaced."""
-    events: list[Any] = []
+    events: list[Event] = []
     for path in sorted(Path(folder).glob(f"{_PREFIX}.*")):
         for event in map(Event.FromString, _records(path.read_bytes())):
             if event.session_log.status == SessionLog.START:
@@ -86,11 +87,11 @@ def read_events(folder: PathLike) -> list[Any]:
     return events
 
 
-def _is_hparams(value: Any) -> bool:
+def _is_hparams(value: Summary.Value) -> bool:
     return value.metadata.plugin_data.plugin_name == HPARAMS
 
 
-def _append(path: Path, *events: Any) -> None:
+def _append(path: Path, *events: Event) -> None:
     with path.open("ab") as file:
         file.write(b"".join(_record(event.SerializeToString()) for event in events))
 

@@ -24,7 +24,7 @@ _LINE, _GAP, _NUMBER_WIDTH = 12, 3, 64
 _LONGEST_LABEL = 16
 
 
-class _Frame(NamedTuple):
+class _Axes(NamedTuple):
     pixels: np.ndarray
     top: int
     left: int
@@ -39,21 +39,21 @@ def draw(
     """States from left to right and actions from top to bottom, dark at `low`."""
     states = range(table.shape[0]) if states is None else states
     actions = range(table.shape[1]) if actions is None else actions
-    frame = _frame(tuple(states), tuple(actions))
+    axes = _axes(tuple(states), tuple(actions))
     shades = (_SHADES - 1) * ((table - low) / ((high - low) or 1.0)).clip(0, 1)
     cells = np.where(shown, shades, _NO_VALUE).astype(np.uint8).T
-    pixels = frame.pixels.copy()
-    _paste(pixels, cells.repeat(frame.across, 1).repeat(frame.down, 0), frame.top, frame.left)
+    pixels = axes.pixels.copy()
+    _paste(pixels, cells.repeat(axes.across, 1).repeat(axes.down, 0), axes.top, axes.left)
     least, most = (np.hstack([_text(digit) for digit in f"{x:.3g}"]) for x in (low, high))
-    _paste(pixels, least, 0, frame.left + _NUMBER_WIDTH - _GAP - least.shape[1])
-    _paste(pixels, most, 0, frame.left + 2 * _NUMBER_WIDTH + _GAP)
+    _paste(pixels, least, 0, axes.left + _NUMBER_WIDTH - _GAP - least.shape[1])
+    _paste(pixels, most, 0, axes.left + 2 * _NUMBER_WIDTH + _GAP)
     picture = Image.fromarray(pixels)
     picture.putpalette(_PALETTE)
     return picture
 
 
 @functools.lru_cache(maxsize=16)
-def _frame(states: Labels, actions: Labels) -> _Frame:
+def _axes(states: Labels, actions: Labels) -> _Axes:
     across, down = max(1, _WIDTH // len(states)), int(np.clip(_HEIGHT // len(actions), 1, _LINE))
     width, height = across * len(states), down * len(actions)
     rows = {i: _label(actions[i]) for i in _spaced(len(actions), down, _LINE)}
@@ -74,7 +74,7 @@ def _frame(states: Labels, actions: Labels) -> _Frame:
     side, foot = np.rot90(_text("action")), _text("state")
     _paste(pixels, side, top + (height - len(side)) // 2, 0)
     _paste(pixels, foot, bottom, left + (width - foot.shape[1]) // 2)
-    return _Frame(pixels, top, left, across, down)
+    return _Axes(pixels, top, left, across, down)
 
 
 def _state_labels(states: Labels, across: int) -> dict[int, np.ndarray]:

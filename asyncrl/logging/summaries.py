@@ -13,11 +13,11 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 _BINS = 30
 
 
-def scalars(numbers: Mapping[str, float]) -> list[Any]:
+def scalars(numbers: Mapping[str, float]) -> list[Summary.Value]:
     return [Summary.Value(tag=tag, simple_value=number) for tag, number in numbers.items()]
 
 
-def tensor(tag: str, array: np.ndarray) -> Any:
+def tensor(tag: str, array: np.ndarray) -> Summary.Value:
     value = Summary.Value(tag=tag)
     value.metadata.plugin_data.plugin_name = "asyncrl"
     value.metadata.data_class = summary_pb2.DATA_CLASS_TENSOR
@@ -28,7 +28,7 @@ def tensor(tag: str, array: np.ndarray) -> Any:
     return value
 
 
-def histogram(tag: str, numbers: np.ndarray) -> Any:
+def histogram(tag: str, numbers: np.ndarray) -> Summary.Value:
     low, high = numbers.min(), numbers.max()
     bins = np.minimum(((numbers - low) / ((high - low) or 1.0) * _BINS).astype(np.int64), _BINS - 1)
     value = Summary.Value(tag=tag)
@@ -39,7 +39,7 @@ def histogram(tag: str, numbers: np.ndarray) -> Any:
     return value
 
 
-def image(tag: str, picture: Image.Image) -> Any:
+def image(tag: str, picture: Image.Image) -> Summary.Value:
     picture.save(png := io.BytesIO(), "PNG", compress_level=1)
     value = Summary.Value(tag=tag)
     value.image.width, value.image.height = picture.size
@@ -47,6 +47,6 @@ def image(tag: str, picture: Image.Image) -> Any:
     return value
 
 
-def hyperparameters(settings: Mapping[str, Any]) -> list[Any]:
+def hyperparameters(settings: Mapping[str, Any]) -> list[Summary.Value]:
     plain = {k: v if isinstance(v, int | float | str) else str(v) for k, v in settings.items()}
     return list(hparams_pb(plain).value)

@@ -1,12 +1,14 @@
 """FiniteMDP's arguments, checked and brought into the one form that a model is kept in."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asyncrl import validation
 from asyncrl.aliases import Matrix
+from asyncrl.files.labels import are_positions
 from asyncrl.mdp import arrays
 from asyncrl.mdp.transitions import Transitions
 
@@ -14,10 +16,10 @@ from asyncrl.mdp.transitions import Transitions
 def assemble(
     P: Matrix | Transitions,
     R: Matrix,
-    initial: Any,
-    terminal: Any,
+    initial: ArrayLike | None,
+    terminal: ArrayLike | Set[int] | None,
     action_mask: Any,
-    reward_std: Any,
+    reward_std: ArrayLike,
     state_labels: Iterable[Hashable] | None,
     action_labels: Iterable[Hashable] | None,
 ) -> dict[str, Any]:
@@ -82,7 +84,7 @@ def _labels(name: str, labels: Iterable[Hashable] | None, size: int) -> Sequence
     plain = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
     if not len(plain) == len(set(plain)) == size:
         raise ValueError(f"{name} must be {size} distinct labels")
-    return range(size) if all(type(x) is int and x == i for i, x in enumerate(plain)) else plain
+    return range(size) if are_positions(plain) else plain
 
 
 def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
@@ -104,7 +106,7 @@ def _idle_states(lists: Transitions, shape: tuple[int, ...]) -> np.ndarray:
     return np.count_nonzero(busy.reshape(shape), axis=1) == 0
 
 
-def _noise(reward_std: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _noise(reward_std: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     deviations = validation.finite("reward_std", reward_std).copy()
     if deviations.shape not in ((), shape[:1], shape) or (deviations < 0).any():
         raise ValueError("reward_std must be a non-negative number, or have shape (S,) or (S, A)")

@@ -1,16 +1,19 @@
 """Models in tables (CSV, Parquet or Excel), one row per outcome."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from asyncrl import validation
-from asyncrl.files import PathLike, archive, tables
+from asyncrl.files import PathLike, archive, tables, write_table
 from asyncrl.files.header import Columns, Header
-from asyncrl.files.labels import case_twins, from_text
+from asyncrl.files.labels import from_text, refuse_twins
 from asyncrl.mdp.transitions import Transitions
+
+if TYPE_CHECKING:
+    from asyncrl.mdp.model import FiniteMDP
 
 _REQUIRED = ("state", "action", "next_state", "probability", "reward")
 _NAMES = {
@@ -33,7 +36,7 @@ def read(path: PathLike, columns: Columns | None = None) -> dict[str, Any]:
         return _arguments(tables.Table.read(path, header))
 
 
-def write(path: PathLike, mdp: Any) -> None:
+def write(path: PathLike, mdp: "FiniteMDP") -> None:
     states, actions = _cells(mdp.state_labels), _cells(mdp.action_labels)
     lists, shape = mdp.transitions, mdp.action_mask.shape
     # Rows without an outcome fix the order of the labels, and name the terminal states.
@@ -58,7 +61,7 @@ def write(path: PathLike, mdp: Any) -> None:
     outcomes["initial"], outcomes["gamma"] = mdp.initial[source], mdp.gamma
     if mdp.reward_std.any():
         outcomes["reward_std"] = mdp.reward_std[source, action]
-    tables.write(path, outcomes)
+    write_table(path, outcomes)
 
 
 def _arguments(table: tables.Table) -> dict[str, Any]:
@@ -163,10 +166,7 @@ def _number(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
 def _cells(labels: Sequence[Hashable]) -> np.ndarray:
     """The labels as cells, provided that reading them gives the same labels back."""
     if not isinstance(labels, range):
-        if twins := case_twins(labels):
-            raise ValueError(
-                f"a table cannot tell {twins[0]!r} from {twins[1]!r}: save as .npz instead"
-            )
+        refuse_twins(labels)
         returned = _number(np.array([str(label).strip() or "?" for label in labels], object))[1]
         for label, back in zip(labels, returned, strict=False):
             if label != back or len(labels) != len(returned):

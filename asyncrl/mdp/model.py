@@ -16,8 +16,9 @@ from asyncrl import policies, validation, wrappers
 from asyncrl.aliases import Environment, Matrix
 from asyncrl.files import PathLike, archive, is_table
 from asyncrl.files.header import Columns
-from asyncrl.mdp import arrays, assembly, counts, exploration, labelled, npz_format, sampler
+from asyncrl.mdp import arrays, assembly, counts, labelled, npz_format, reachable, sampler
 from asyncrl.mdp.transitions import Transitions
+from asyncrl.trajectory import Trajectory
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -133,13 +134,13 @@ class FiniteMDP:
         That gives rows `(next_state, probability, reward[, terminated])`. `actions` and
         `terminal` are collections, or functions of the state.
         """
-        rows = exploration.explore(outcomes, actions, initial, terminal)
+        rows = reachable.rows(outcomes, actions, initial, terminal)
         mdp = cls.from_transitions(rows, gamma, initial)
         vars(mdp)["unlisted_states"] = ()  # the function was asked about every state
         return mdp
 
     @classmethod
-    def from_trajectory(cls, log: Any, gamma: float) -> "FiniteMDP":
+    def from_trajectory(cls, log: Trajectory, gamma: float) -> "FiniteMDP":
         """The model of a Trajectory's counts. An action never taken in a state is illegal there."""
         return cls(**counts.from_trajectory(log), gamma=gamma)
 
@@ -235,7 +236,7 @@ class FiniteMDP:
             f"{len(self.transitions.rewards):,} transitions, gamma={self.gamma:g})"
         )
 
-    def __deepcopy__(self, memo: Any) -> "FiniteMDP":
+    def __deepcopy__(self, memo: object) -> "FiniteMDP":
         return self  # Gymnasium deep-copies the arguments of `make`
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,16 +1,19 @@
 """Models in `.npz` files: ours, or a user's own `np.savez(path, P=…, R=…)`."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asyncrl.files import PathLike, archive, labels
 from asyncrl.mdp.transitions import Transitions
+
+if TYPE_CHECKING:
+    from asyncrl.mdp.model import FiniteMDP
 
 _TABLES = ("initial", "terminal", "action_mask", "reward_std")
 _LABELS = ("state_labels", "action_labels")
 
 
-def write(path: PathLike, mdp: Any) -> None:
+def write(path: PathLike, mdp: "FiniteMDP") -> None:
     header = {"gamma": mdp.gamma} | {name: _to_json(getattr(mdp, name)) for name in _LABELS}
     tables = {name: getattr(mdp, name) for name in _TABLES}
     archive.write(path, "model", header, mdp.transitions._asdict() | tables)

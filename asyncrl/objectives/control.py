@@ -7,7 +7,8 @@ import numpy as np
 
 from asyncrl import assumptions, exact, policies
 from asyncrl.assumptions import Finding
-from asyncrl.exact.errors import Benchmark, ControlErrors
+from asyncrl.exact.errors import ControlErrors, ReferencePolicy
+from asyncrl.exact.values import at_start
 from asyncrl.frames.base import Snapshot
 from asyncrl.objectives.base import TOLERANCE, Limit, Objective
 from asyncrl.schedules import PowerLaw
@@ -22,7 +23,7 @@ _VALUE_TOLERANCE = 0.05  # values feel their noise at once; a policy only when i
 class OptimalPolicy(Objective):
     size_of_error = "start_value_error"
     seeks_a_policy = True
-    softness = 0.0  # the exploration that the learned values include
+    epsilon = 0.0  # the exploration that the learned values include
 
     def __init__(self, agent: "Agent") -> None:
         super().__init__(agent)
@@ -35,7 +36,7 @@ class OptimalPolicy(Objective):
 
     @cached_property
     def answer(self) -> ControlErrors:
-        return ControlErrors(self.mdp, self.softness)
+        return ControlErrors(self.mdp, self.epsilon)
 
     def errors(self, snapshot: Snapshot) -> dict[str, float]:
         return self.answer(snapshot.parameters["pi"], self.frame.values(snapshot))
@@ -45,7 +46,7 @@ class OptimalPolicy(Objective):
         pi, value_error = snapshot.parameters["pi"], self.errors(snapshot)["start_value_error"]
         played = policies.deterministic(self.frame.policy(snapshot).argmax(axis=1), pi.shape[1])
         # A limit that explores is also judged by what is left of it when it does not.
-        greedy = Benchmark(self.mdp, limit.pi) if self.softness else limit
+        greedy = ReferencePolicy(self.mdp, limit.pi) if self.epsilon else limit
         of_pi, of_played = (
             max(each.relative_regret(each.values(policy)) for each in {limit, greedy})
             for policy in (pi, played)
@@ -53,9 +54,8 @@ class OptimalPolicy(Objective):
         blame = (
             f", but {of_pi:.2g} for pi, which still mixes" if of_pi > TOLERANCE >= of_played else ""
         )
-        starts = self.mdp.initial > 0
-        worth = self.mdp.initial[starts] @ greedy.values(played)[starts]
-        name = "its limit, which allows for exploring," if self.softness else "the best"
+        worth = at_start(self.mdp, greedy.values(played))
+        name = "its limit, which allows for exploring," if self.epsilon else "the best"
         return max(of_pi, of_played) <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
             f"the policy is worth {worth:.5g} at the start, {name} {greedy.value:.5g} "
             f"(relative regret {of_played:.2g}{blame}); "
@@ -88,7 +88,7 @@ class SoftOptimalPolicy(OptimalPolicy):
     def __init__(self, agent: "ControlAgent") -> None:
         super().__init__(agent)
         epsilon = agent.frame.epsilon
-        self.softness = 0.0 if isinstance(epsilon, PowerLaw) else epsilon
+        self.epsilon = 0.0 if isinstance(epsilon, PowerLaw) else epsilon
 
 
 class BestResponse(OptimalPolicy):

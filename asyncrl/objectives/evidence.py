@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl import exact
-from asyncrl.exact.errors import Benchmark
+from asyncrl.exact.errors import ReferencePolicy
 from asyncrl.frames.tabular import counts
 from asyncrl.frames.tabular.planning import PlanningFrame
 from asyncrl.mdp import FiniteMDP
@@ -84,8 +84,8 @@ def assess(frame: PlanningFrame) -> Assessment:
     data = _Data(frame)
     plain, played = data.plain_model(data.lowest), data.played
     best, V = exact.solve(plain), exact.evaluate(plain, played)
-    benchmark, value = Benchmark(plain, best.pi), float(plain.initial @ V)
-    scale = min(benchmark.uniform_regret, benchmark.size)
+    reference, value = ReferencePolicy(plain, best.pi), float(plain.initial @ V)
+    scale = min(reference.uniform_regret, reference.size)
     if not scale or not data.rewards.any():
         raise ValueError("no choice of action has made a difference to the rewards so far")
     highest = float(best.V.max(initial=0 if data.ends.any() else -np.inf))

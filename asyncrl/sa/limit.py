@@ -10,6 +10,7 @@ from asyncrl import validation
 from asyncrl.sa.path import Path
 
 Field = Callable[[Any], Any]  # returns a vector, or the extreme points of a set as rows
+_Timed = Callable[[np.ndarray, float], np.ndarray]  # of x and the time
 _MOST_POINTS = 10**7
 _MOST_EVALUATIONS = 200_000  # of the field, by the ODE solver
 
@@ -60,7 +61,7 @@ def limit_from(
     times = np.linspace(begin, min(begin + window, path.times[-1]), n_points + 1)
     own = np.column_stack([np.interp(times, path.times, each) for each in path.component_times.T])
     velocity = _checked(field, path.is_scalar)
-    project = path.project and _checked(path.project, path.is_scalar)
+    project = _checked(path.project, path.is_scalar) if path.project else None
     return times, _euler(velocity, path.x[record], np.diff(own, axis=0), project)
 
 
@@ -81,7 +82,7 @@ def tracking_error(slow: Path, fast: Path, equilibrium: Field) -> np.ndarray:
     return np.linalg.norm(fast.x - validation.finite("equilibrium", targets, fast.x.shape), axis=1)
 
 
-def _checked(field: Field, is_scalar: bool) -> Callable[[np.ndarray, float], np.ndarray]:
+def _checked(field: Field, is_scalar: bool) -> _Timed:
     def velocity(x: np.ndarray, time: float) -> np.ndarray:
         value = np.asarray(field(float(x[0]) if is_scalar else x), np.float64)
         value = np.atleast_1d(value.mean(axis=0) if value.ndim > (0 if is_scalar else 1) else value)
@@ -94,7 +95,7 @@ def _checked(field: Field, is_scalar: bool) -> Callable[[np.ndarray, float], np.
 
 
 def _euler(
-    velocity: Any, start: np.ndarray, durations: np.ndarray, project: Any = None
+    velocity: _Timed, start: np.ndarray, durations: np.ndarray, project: _Timed | None = None
 ) -> np.ndarray:
     points, time = [start], 0.0
     for duration in durations:

@@ -10,8 +10,8 @@ from asyncrl.files.tables import Table
 from asyncrl.trajectory import labelling
 from asyncrl.trajectory.starts import ASK_FOR_EPISODE, after_endings
 
-_OWNERS = ("ep", "trajectory", "traj", "customer", "client", "user", "patient", "session")
-_EPISODES = {owner + ending for owner in _OWNERS for ending in ("", "id")}
+_ID_NAMES = ("ep", "trajectory", "traj", "customer", "client", "user", "patient", "session")
+_EPISODES = {name + ending for name in _ID_NAMES for ending in ("", "id")}
 _TIMES = {"t", "step", "timestep", "timestamp", "date", "datetime", "period"}
 _CALENDAR = {"year", "quarter", "month", "week", "day", "hour"}  # which may wrap round
 _ASK_FOR_TIME = (
@@ -31,11 +31,11 @@ def arrange(
         return {"next_obs": columns["obs"], "terminated": np.zeros(0, bool)} | columns
     rows = _Rows(table, header, columns, is_final)
     columns, first, is_final = rows.columns, rows.first, rows.is_final
-    has_flags = "terminated" in columns or "terminated" in header.given or last_row is not None
+    has_flags = "terminated" in columns or "terminated" in header.given
     none = np.zeros(len(first), bool)
     terminated, truncated = columns.get("terminated", none), columns.get("truncated", none)
     last = np.roll(first, -1)
-    if "terminated" not in columns and "terminated" not in header.given and rows.are_grouped:
+    if not has_flags and rows.are_grouped:
         rows.check_no_column_ends(last_row)
     if last_row == "terminated":
         if not rows.are_grouped:
@@ -48,10 +48,9 @@ def arrange(
         before_final = np.roll(is_final, -1) & ~last
         terminated = terminated | (before_final & np.roll(terminated, -1))
         unknown = last & ~terminated & ~is_final
-        is_unsaid = "terminated" not in columns and "terminated" not in header.given
-        if last_row and is_unsaid and is_final.any() and (last & ~is_final & ~truncated).any():
+        if last_row and not has_flags and is_final.any() and (last & ~is_final & ~truncated).any():
             _check_no_closing_state(columns, ~is_final, before_final)
-    if not has_flags:
+    if not has_flags and last_row is None:
         terminated = _enter_dead_ends(columns, ~is_final, ~unknown & ~is_final)
         if (unknown & ~truncated).any() and not terminated.any() and not rows.stop_together():
             raise ValueError(
@@ -79,14 +78,14 @@ class _Rows:
         self._order = np.arange(len(table))
         self._has_next = "next_obs" in columns
         episode = self._column("episode", _EPISODES)
-        self._owners = _ids(table, episode) if episode else np.zeros(len(table), np.int64)
+        self._episodes = _ids(table, episode) if episode else np.zeros(len(table), np.int64)
         self._time: np.ndarray | None = None
-        if (np.diff(self._owners) < 0).any():
-            self._reorder(_stable_order(self._owners))
+        if (np.diff(self._episodes) < 0).any():
+            self._reorder(_stable_order(self._episodes))
         # Rows that follow on from each other are in order, whatever a column may seem to say.
         if "time" in header.given or not self._has_next or self._breaks().any():
             self._follow_time(bool(episode))
-        self.are_grouped = bool(episode) or not self._has_next or bool(self._owners[-1])
+        self.are_grouped = bool(episode) or not self._has_next or bool(self._episodes[-1])
         self.first = self._starts()
         if not (
             episode or self._has_next or "episode" in header.given or "episode_start" in columns
@@ -122,7 +121,7 @@ class _Rows:
 
     def _check_endings(self) -> None:
         ends = self.columns["terminated"]
-        together = np.append(False, self._owners[1:] == self._owners[:-1])
+        together = self._continues()
         late = together & np.roll(ends, 1) & ~self.is_final
         if not late.any() or ends.all():  # if all do, each row is a decision of its own
             return
@@ -154,7 +153,7 @@ class _Rows:
 
     def _reorder(self, order: np.ndarray) -> None:
         self.columns = {name: column[order] for name, column in self.columns.items()}
-        self._order, self._owners = self._order[order], self._owners[order]
+        self._order, self._episodes = self._order[order], self._episodes[order]
         self.is_final = self.is_final[order]
 
     def _follow_time(self, has_episodes: bool) -> None:
@@ -162,10 +161,10 @@ class _Rows:
             return
         time = times.read(self._table, name)[self._order]
         if not has_episodes and self._counts_steps(name, time):
-            self._owners = np.cumsum(time == time[0]) - 1
-        together = self._owners[1:] == self._owners[:-1]
+            self._episodes = np.cumsum(time == time[0]) - 1
+        together = self._episodes[1:] == self._episodes[:-1]
         is_sorted = not (together & (time[1:] < time[:-1])).any()
-        order = slice(None) if is_sorted else _by_owner_and_time(self._owners, time)
+        order = slice(None) if is_sorted else _by_episode_and_time(self._episodes, time)
         tied = np.append(False, together & (time[order][1:] == time[order][:-1]))
         if tied.any() and not has_episodes and self._has_next and "time" not in self._header.given:
             return  # learning needs no order, and whatever needs episodes will ask for them
@@ -193,11 +192,15 @@ class _Rows:
         return bool(is_enough and (steps_on | (time == time[0])).all())
 
     def _starts(self) -> np.ndarray:
-        first = after_endings(self.is_final | (self._owners != np.roll(self._owners, -1)))
+        first = after_endings(self.is_final | (self._episodes != np.roll(self._episodes, -1)))
         for name in ("terminated", "truncated"):
             if name in self.columns:
                 first |= after_endings(self.columns[name]) & ~self.is_final
         return first | self.columns.get("episode_start", False)
+
+    def _continues(self) -> np.ndarray:
+        """The rows that have the same id as the row before."""
+        return np.append(False, self._episodes[1:] == self._episodes[:-1])
 
     def _breaks(self) -> np.ndarray:
         """The rows that do not begin where the episode's previous row ended."""
@@ -205,23 +208,18 @@ class _Rows:
         return jumps.reshape(len(jumps), -1).any(axis=1) & ~self._starts()
 
     def _check_order(self, has_episodes: bool) -> None:
-        together = np.append(False, self._owners[1:] == self._owners[:-1])
-        if self._has_next:
-            if (
-                has_episodes
-                and "episode_start" not in self.columns
-                and (bad := self._breaks()).any()
-            ):
-                self._refuse(
-                    bad, f"the episode's rows do not follow on from each other: {_ASK_FOR_TIME}"
+        if has_episodes and "episode_start" not in self.columns:
+            if self._has_next:
+                bad, problem = self._breaks(), "the episode's rows do not follow on from each other"
+            else:
+                bad, problem = (
+                    self._continues() & self.first,
+                    "this row comes after its episode has ended",
                 )
+            if bad.any():
+                self._refuse(bad, f"{problem}: {_ASK_FOR_TIME}")
+        if self._has_next:
             return
-        if (
-            has_episodes
-            and "episode_start" not in self.columns
-            and (bad := together & self.first).any()
-        ):
-            self._refuse(bad, f"this row comes after its episode has ended: {_ASK_FOR_TIME}")
         for name, title in self._table.others.items():
             if column_key(title) in _CALENDAR and self._table.is_numeric(name):
                 time = self._table.numbers(name, optional=True)[self._order]
@@ -273,9 +271,9 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     return np.sort(keys * len(keys) + np.arange(len(keys))) % len(keys)
 
 
-def _by_owner_and_time(owners: np.ndarray, time: np.ndarray) -> np.ndarray:
+def _by_episode_and_time(episodes: np.ndarray, time: np.ndarray) -> np.ndarray:
     by_time = _stable_order(labelling.distinct(time)[1])
-    return by_time[_stable_order(owners[by_time])]
+    return by_time[_stable_order(episodes[by_time])]
 
 
 def _enter_dead_ends(columns: Arrays, acts: np.ndarray, leads_on: np.ndarray) -> np.ndarray:

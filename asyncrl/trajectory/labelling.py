@@ -144,7 +144,7 @@ class _Reading:
     ) -> None:
         self.kind, self.own, self.wanted = kind, own, wanted
         found = distinct(values)[0]
-        self._found, is_numbers = self._names(found), _are_positions(wanted)
+        self._found, is_numbers = self._names(found), labels.are_positions(wanted)
         self.is_already_numbered = own is None and is_numbers
         as_label = labels.find(self._found, wanted)
         could_count = (
@@ -196,20 +196,14 @@ class _Reading:
 def _checked(name: str, given: Iterable[Hashable] | None) -> Labels | None:
     if given is None or isinstance(given, Unnumbered):
         return given
-    if isinstance(given, range) and _are_positions(given):
+    if isinstance(given, range) and labels.are_positions(given):
         return None
     if isinstance(given, str) or not np.iterable(given):
         raise TypeError(f"{name} must be a sequence of labels, not {given!r}")
     known = tuple(map(labels.plain, given))
     if len(set(known)) < len(known):
         raise ValueError(f"{name} must be distinct")
-    return None if _are_positions(known) else known
-
-
-def _are_positions(known: Sequence[Hashable]) -> bool:
-    if isinstance(known, range):
-        return known == range(len(known))
-    return all(type(label) is int and label == i for i, label in enumerate(known))
+    return None if labels.are_positions(known) else known
 
 
 def _rank(label: Hashable) -> tuple[Any, ...]:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from asyncrl import validation
 from asyncrl.aliases import Arrays
-from asyncrl.files import PathLike, labels, tables
+from asyncrl.files import PathLike, labels, write_table
 from asyncrl.files.header import Columns, Header
 from asyncrl.files.tables import Table
 from asyncrl.trajectory import episodes, labelling
@@ -56,9 +57,9 @@ def write(path: PathLike, columns: Arrays, states: Labels | None, actions: Label
     if columns["obs"].ndim > 2:
         raise ValueError("a table would lose the shape of these observations: save as .npz instead")
     for known in (states, actions):
-        if isinstance(known, Unnumbered) and (twins := labels.case_twins(known)):
-            raise ValueError(f"a table cannot tell {twins[0]!r} from {twins[1]!r}: save as .npz")
-    tables.write(path, to_dataframe(columns, states, actions))
+        if isinstance(known, Unnumbered):
+            labels.refuse_twins(known)
+    write_table(path, to_dataframe(columns, states, actions))
 
 
 def to_dataframe(columns: Arrays, states: Labels | None, actions: Labels | None) -> pd.DataFrame:
@@ -92,7 +93,7 @@ def _arguments(table: Table, wanted: Header, last_row: str | None) -> dict[str, 
         found["terminated"] = flags.get("terminated", blank)
     if "behavior_prob" in table and not table.blanks("behavior_prob").all():
         found["behavior_prob"] = chances = table.numbers("behavior_prob", optional=is_final)
-        if (bad := ((chances <= 0) | (chances > 1.00001)) & ~is_final).any():
+        if (bad := ((chances <= 0) | (chances > 1 + validation.SUM_TOLERANCE)) & ~is_final).any():
             table.refuse(
                 bad, "behavior_prob must be positive, since the action was taken, and at most 1"
             )

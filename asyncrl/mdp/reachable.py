@@ -14,7 +14,7 @@ MAX_LABEL_BYTES = 2**29
 _ROWS_PER_CHECK = 1024
 
 
-def explore(
+def rows(
     outcomes: Callable[[Any, Any], Iterable[Row]],
     actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
     initial: Any,
