@@ -180,3 +180,13 @@ def test_an_unwritable_log_folder_is_refused_before_any_run(tmp_path):
     with pytest.raises(OSError, match="file"):
         sweep(TD, "asyncrl/Boyan-v0", output=tmp_path / "out", tensorboard_log=tmp_path / "file/x")
     assert not (tmp_path / "out").exists()
+
+
+def test_one_name_cannot_stand_for_two_values():
+    def run(*values):
+        grids = [{"epsilon": {"some": value}} for value in values]
+        return asyncrl.sweep(asyncrl.QLearning, "asyncrl/Forest-v0", grids, 1, 10)
+
+    assert len(run(asyncrl.PowerLaw(1, 0.5), asyncrl.PowerLaw(1, 0.5)).settings) == 1
+    with pytest.raises(ValueError, match="both named 'some'"):
+        run(0.1, 0.9)

@@ -59,7 +59,8 @@ def expand(learners: Learners, grid: Grids | None, fixed: dict[str, Any]) -> lis
     """Each learner with each combination of the swept arguments that it takes."""
     if not isinstance(learners, Mapping):
         learners = dict.fromkeys(learners if isinstance(learners, Iterable) else [learners], grid)
-    settings, offered, taken = {}, set(fixed), set[str]()
+    settings: dict[tuple[type, str], Setting] = {}
+    offered, taken = set(fixed), set[str]()
     for learner, own_grid in learners.items():
         if not (isinstance(learner, type) and issubclass(learner, Agent)):
             raise TypeError(f"a sweep takes agent classes, such as TDC, not {learner!r}")
@@ -69,12 +70,24 @@ def expand(learners: Learners, grid: Grids | None, fixed: dict[str, Any]) -> lis
             offered, taken = offered | set(values), taken | accepted
             labels = {name: label for name, label in labels.items() if name in accepted}
             kept = {name: value for name, value in arguments.items() if name in accepted}
-            settings[learner, repr(sorted(labels.items()))] = Setting(learner, kept, labels)
+            setting = Setting(learner, kept, labels)
+            earlier = settings.setdefault((learner, repr(sorted(labels.items()))), setting)
+            if earlier is not setting:
+                _check_same(earlier, setting)
     if stray := sorted(offered - taken):
         raise ValueError(f"no learner in the sweep takes {stray[0]!r} as a setting")
     if not settings:
         raise ValueError("the sweep is empty: it needs a learner, and a value for each keyword")
     return list(settings.values())
+
+
+def _check_same(one: Setting, other: Setting) -> None:
+    """Grids may overlap, and settings with the same labels are run only once."""
+    for name, label in one.labels.items():
+        pair = one.arguments[name], other.arguments[name]
+        is_plain = all(isinstance(x, int | float | str | PowerLaw | np.ndarray) for x in pair)
+        if is_plain and not np.array_equal(*pair):
+            raise ValueError(f"two different values of {name} are both named {label!r}: rename one")
 
 
 def _combinations(grid: Grids) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
