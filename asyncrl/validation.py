@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not (low <= float(value) <= high and math.isfinite(value)):
+    is_huge = isinstance(value, int) and abs(value) > sys.float_info.max
+    if is_huge or not (low <= float(value) <= high and math.isfinite(value)):
         raise ValueError(f"{name} must be a finite number in [{low:g}, {high:g}], not {value}")
     return float(value)
 
@@ -45,7 +47,7 @@ def reward(value: Any) -> float:
     """One reward as a float. An array of one number passes, as it does in a VecEnv."""
     try:
         number = float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"a reward must be one number, not {value!r}") from None
     if not -MAX_MAGNITUDE <= number <= MAX_MAGNITUDE:
         raise ValueError(f"a reward must be finite and at most {MAX_MAGNITUDE:g}, not {value}")
@@ -60,7 +62,7 @@ def floats(name: str, values: Any) -> np.ndarray:
         if np.iscomplexobj(values):
             raise TypeError("found complex numbers")
         return np.asarray(values, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
 

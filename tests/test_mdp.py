@@ -232,3 +232,9 @@ def test_a_table_may_name_its_columns_otherwise(tmp_path):
     mdp.save(tmp_path / "own.npz")
     with pytest.raises(ValueError, match="columns"):
         FiniteMDP.load(tmp_path / "own.npz", columns={"state": "wear"})
+
+
+@pytest.mark.parametrize(("reward", "gamma"), [(10**400, 0.5), (1, 10**400)], ids=["R", "gamma"])
+def test_a_whole_number_past_the_floats_is_refused_by_name(reward, gamma):
+    with pytest.raises(ValueError, match=r"^(R|gamma) must"):
+        FiniteMDP([[[1.0]]], [reward], gamma)

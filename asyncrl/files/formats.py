@@ -98,7 +98,7 @@ def _explained() -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         raise ValueError("the file is not UTF-8 text: save it as CSV UTF-8") from None
-    except (*_DAMAGED, zipfile.BadZipFile, OSError, SyntaxError) as error:
+    except (*_DAMAGED, zipfile.BadZipFile, OSError, SyntaxError, RuntimeError) as error:
         raise ValueError(f"the file is not a table: {str(error).strip()}") from None
 
 
