@@ -12,16 +12,17 @@ from typing import Any
 
 _lock = threading.Lock()
 _holders = 0
-_limit: Any = None
+# Leaving its context also frees the setting, which threadpoolctl 3.8 reserves for one thread.
+_limit = contextlib.ExitStack()
 
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
     """The setting belongs to the process, so the last thread to leave restores it."""
-    global _holders, _limit
+    global _holders
     with _lock:
         if _holders == 0:
-            _limit = _controller().limit(limits=1, user_api="blas")
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
         _holders += 1
     try:
         yield
@@ -29,7 +30,7 @@ def one_thread() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if _holders == 0:
-                _limit.restore_original_limits()
+                _limit.close()
 
 
 @functools.cache

@@ -2,12 +2,14 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import one_state
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from threadpoolctl import threadpool_info
 
 import asyncrl
 from asyncrl import (
@@ -19,6 +21,7 @@ from asyncrl import (
     PowerLaw,
     QLearning,
     SweepResult,
+    blas,
     envs,
     plots,
     sweep,
@@ -190,3 +193,12 @@ def test_one_name_cannot_stand_for_two_values():
     assert len(run(asyncrl.PowerLaw(1, 0.5), asyncrl.PowerLaw(1, 0.5)).settings) == 1
     with pytest.raises(ValueError, match="both named 'some'"):
         run(0.1, 0.9)
+
+
+def test_each_thread_in_turn_can_keep_blas_to_one_thread():
+    def count():
+        with blas.one_thread():
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        assert first.submit(count).result() == second.submit(count).result() == {1}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from asyncrl import blas
 from asyncrl.experiments.batches import run_batch
 from asyncrl.experiments.plan import Batch, Plan
 from asyncrl.jit.fingerprint import can_import
@@ -41,7 +42,8 @@ def _on_this_machine(plan: Plan, jobs: list[np.ndarray], n_jobs: int, threads: b
 
     prefer = "threads" if threads else "processes"
     workers = Parallel(n_jobs, prefer=prefer, return_as="generator_unordered", batch_size=1)
-    yield from workers(delayed(run_batch)(plan, job, quiet=not threads) for job in jobs)
+    with blas.one_thread():  # only the thread that set the limit can be sure to lift it
+        yield from workers(delayed(run_batch)(plan, job, quiet=not threads) for job in jobs)
 
 
 def _on_cluster(plan: Plan, jobs: list[np.ndarray], client: Any) -> Batches:
