@@ -11,7 +11,7 @@ from hypothesis import given
 from scipy import sparse
 
 from asyncrl import FiniteMDP, envs, exact
-from asyncrl.mdp import exploration
+from asyncrl.mdp import reachable
 
 FOREST = (26.244, 29.484, 33.484)
 HALVES = np.full((2, 1, 2), 0.5)
@@ -151,7 +151,7 @@ def test_a_function_is_explored_from_the_start():
 )
 def test_an_endless_function_is_refused(outcomes, initial, message, monkeypatch):
     for limit, value in (("STATES", 2000), ("TRANSITIONS", 5000), ("LABEL_BYTES", 2**20)):
-        monkeypatch.setattr(exploration, f"MAX_{limit}", value)
+        monkeypatch.setattr(reachable, f"MAX_{limit}", value)
     with pytest.raises(ValueError, match=message):
         FiniteMDP.from_function(outcomes, [0], initial, 0.9)
 
@@ -232,3 +232,9 @@ def test_a_table_may_name_its_columns_otherwise(tmp_path):
     mdp.save(tmp_path / "own.npz")
     with pytest.raises(ValueError, match="columns"):
         FiniteMDP.load(tmp_path / "own.npz", columns={"state": "wear"})
+
+
+@pytest.mark.parametrize(("reward", "gamma"), [(10**400, 0.5), (1, 10**400)], ids=["R", "gamma"])
+def test_a_whole_number_past_the_floats_is_refused_by_name(reward, gamma):
+    with pytest.raises(ValueError, match=r"^(R|gamma) must"):
+        FiniteMDP([[[1.0]]], [reward], gamma)

@@ -1,20 +1,23 @@
 """Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asyncrl import exact, policies, sa, validation
+from asyncrl import exact, sa, validation
 from asyncrl.aliases import Environment, Policy
 from asyncrl.envs import FiniteMDPEnv
 from asyncrl.envs.grid import MOVES
+from asyncrl.exact.chains import policy_table
 from asyncrl.experiments import drawing
 from asyncrl.experiments.drawing import COLOURS, Line, axes, plain
 from asyncrl.experiments.results import SweepResult
 from asyncrl.mdp import FiniteMDP
+from asyncrl.sa.limit import Field
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +119,7 @@ def grid_policy(
         env = gym.make(env) if isinstance(env, str) else FiniteMDPEnv(env)
     (cells, moves), mdp = _map(env.unwrapped), FiniteMDP.from_env(env)
     policy = exact.solve(mdp).pi if policy is None else policy
-    table = policies.as_table("policy", policy, mdp.action_mask, mdp.terminal)
+    table = policy_table(mdp, policy)
     values = exact.evaluate(mdp, table) if values is None else values
     values = validation.floats("values", values)
     validation.shaped("values", values, (mdp.n_states,))
@@ -150,10 +153,10 @@ def grid_policy(
 
 def path_and_limit(
     path: sa.Path,
-    field: Any,
+    field: Field,
     step: int = 0,
     window: float | None = None,
-    labels: Any = None,
+    labels: Sequence[str] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The components that move most, on the algorithm's time, beside the limit from `step` on."""
