@@ -81,7 +81,7 @@ _OCTAVES = 96  # enough for n = 2^63 at the least offset
 STEP_TABLE = np.dtype(
     [
         ("pace", np.float64),
-        ("start", np.float64),  # at least 1; more skips the first, largest steps
+        ("start", np.float64),  # above 1 skips the first steps; RoundedSteps may be below it
         ("youth", np.float64),  # for an average: the visits before which an action is left out
         ("series", np.float64, 5),
         ("octave", np.float64, _OCTAVES),

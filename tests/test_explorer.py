@@ -123,14 +123,14 @@ def test_the_steps_follow_the_discounted_length_of_an_episode(gamma, length):
     rows = [(s, a, s + 1, 1, 1) for s in range(length) for a in (0, 1)]
     agent = ActorCritic(FiniteMDP.from_transitions(rows, gamma, initial=0), seed=0).learn(10**6)
     horizon = 1 / (1 - gamma * (1 - 1 / length))
-    offset = 0.6 * horizon**2 / (horizon + 4)
+    offset = 1.5 * horizon**2 / (horizon + 2)
     assert agent.effective_steps["critic_step"].offset == pytest.approx(offset, rel=0.15)
 
 
 def test_the_steps_shown_are_the_steps_taken():
-    agent = QLearning(envs.garnet(2, 2, gamma=0.5), seed=0).learn(1000)
+    agent = QLearning(envs.garnet(2, 4, gamma=0.5), seed=0).learn(1000)
     step, before = agent.effective_steps["critic_step"], last_iterate(agent)[0, 0]
-    assert step.initial < 1  # two actions outnumber so short a horizon
+    assert step.initial < 1  # four actions outnumber so short a horizon
     agent.update(0, 0, before + 1, 1, terminated=True)
     taken = last_iterate(agent)[0, 0] - before
     assert taken == pytest.approx(step(agent.visits[0, 0]), rel=2**-8)  # the table's spacing

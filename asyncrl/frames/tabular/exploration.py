@@ -21,8 +21,9 @@ _PREFIX = "explorer"
 _UNIT_STEPS = {
     "critic_step": PowerLaw(1, 0.9),
     "actor_step": PowerLaw(0.75, 1),
-    "average_step": PowerLaw(1, 0.97),
+    "average_step": PowerLaw(1, 0.97, 1.5),
 }
+_COUNTS = ("exploring_steps", "greedy_steps", "exploring_endings", "greedy_endings", "tries")
 _RECENT_SHARE = 0.25  # of the run
 _FEWEST_RETURNS = 3  # even if they are older, so that the mean has an error
 
@@ -53,7 +54,7 @@ class Exploration:
         self._shared = shared = aligned_zeros((1,), explorer.SHARED)
         self._measures = shared["measures"]
         self._measures["horizon"], self._measures["width"] = problem.horizon, n_actions
-        shared["may_explore"] = may_explore
+        shared["may_explore"], shared["has_actor"] = may_explore, "actor_step" in sets_steps
         for name, schedule in _UNIT_STEPS.items():
             shared[name] = compile_schedule(schedule).tables
         explorer.follow_horizon(shared[0])
@@ -111,6 +112,6 @@ class Exploration:
         validation.indices("the explorer's start", measures["start"], max(1, n_states))
         validation.number("the horizon", self.horizon, 1, LONGEST_HORIZON)
         validation.number("the number of legal actions", measures["width"], 1, 2 * self._n_actions)
-        for name in ("exploring_steps", "greedy_steps", "exploring_endings", "greedy_endings"):
+        for name in _COUNTS:
             validation.number(f"the explorer's {name}", measures[name], low=0)
         explorer.follow_horizon(self._shared[0])

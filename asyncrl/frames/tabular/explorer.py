@@ -34,7 +34,8 @@ _NOVELTY_STEP, _NOVELTY_DISCOUNT = 0.5, 0.99
 _MOST_NOVELTY = 1 / (1 - _NOVELTY_DISCOUNT)
 _STEPS_PER_ESTIMATE = 64  # of the horizon
 _HORIZONS_PER_RESTART = 3
-_TRIES_PER_HORIZON = 10
+_TRIES_PER_HORIZON = 10  # of each pair, for each step of a greedy episode that is to count
+_TRIES_OF_LUCK = 300
 
 MEASURES = np.dtype(
     [
@@ -51,6 +52,7 @@ MEASURES = np.dtype(
         ("legal_actions", np.float64),
         ("horizon", np.float64),
         ("width", np.float64),  # the legal actions of a typical state
+        ("tries", np.float64),  # of a typical pair
         # The last greedy episodes, and a sample of the later greedy choices.
         ("episodes", np.uint64),
         ("returns", np.float64, EPISODES_KEPT),
@@ -62,7 +64,7 @@ MEASURES = np.dtype(
     ],
     align=True,
 )
-_SETTINGS = [("may_explore", np.bool_), ("may_restart", np.bool_)]
+_SETTINGS = [(name, np.bool_) for name in ("may_explore", "may_restart", "has_actor")]
 # One record, because each array adds to the cost of a call from Python.
 _STEPS = [(name, STEP_TABLE) for name in ("critic_step", "actor_step", "average_step")]
 SHARED = np.dtype([("measures", MEASURES), *_STEPS, *_SETTINGS], align=True)
@@ -116,17 +118,17 @@ class Explorer(NamedTuple):
 def follow_horizon(shared: Records) -> None:
     """Set the steps. They stay large for long enough to carry values across the horizon.
 
-    Among many actions the best estimate is mostly the luckiest, so there they are smaller.
+    Among many actions the best estimate is mostly the luckiest, so there they are smaller. A plain
+    maximum seizes on luck sooner than an actor does, so its steps also start small.
     """
-    horizon, width = shared["measures"]["horizon"], shared["measures"]["width"]
-    offset = max(1.0, 0.6 * horizon * horizon / (horizon + 2 * width))
-    critic, actor = shared["critic_step"], shared["actor_step"]
-    critic["pace"], critic["start"] = 1 / offset, max(1.0, width / offset)
-    actor["pace"] = 1 / (offset + 6)
-    # Steps that start near 1/n are an average already, and a long one would only lag behind them.
-    average, power = shared["average_step"], 1.5 + 200 / (offset * offset)
-    average["pace"], average["start"] = 1 / power, -offset * (width + 10) / power
-    average["youth"] = 1 + offset / 2
+    measures, has_actor = shared["measures"], shared["has_actor"]
+    horizon, width, tries = measures["horizon"], measures["width"], measures["tries"]
+    rivals = width if has_actor else 2 * width / (1 + tries / _TRIES_OF_LUCK)
+    offset = max(1.0, 1.5 * horizon * horizon / (horizon + rivals))
+    shared["critic_step"]["start"] = 1.0 if has_actor else max(1.0, width / offset)
+    shared["critic_step"]["pace"], shared["actor_step"]["pace"] = 1 / offset, 1 / (offset + 6)
+    average = shared["average_step"]
+    average["start"], average["youth"] = -offset * (width + 5) * average["pace"], 1 + offset / 2
 
 
 @inline
@@ -167,10 +169,13 @@ def _estimate_horizon(shared: Records, stream: Records, gamma: float) -> None:
     """The discounted length of an episode: the explorer's, or the greedy one if that is longer."""
     measures = shared.measures
     weight = _sum_to(measures.exploring_steps)
-    ending = measures.exploring_endings / weight
+    ending, measures.tries = (
+        measures.exploring_endings / weight,
+        measures.steps / max(measures.pairs, 1.0),
+    )
     if measures.greedy_steps > 0:
         # Noise can make a young policy dawdle, and larger steps would add to that noise.
-        least = _TRIES_PER_HORIZON * measures.pairs / measures.steps
+        least = _TRIES_PER_HORIZON / measures.tries
         ending = min(ending, max(measures.greedy_endings / _sum_to(measures.greedy_steps), least))
     measures.horizon = max(1.0, min(1 / (1 - gamma * (1 - ending)), LONGEST_HORIZON))
     measures.width = max(1.0, measures.legal_actions / weight)
