@@ -81,6 +81,19 @@ def test_tdc_solves_baird_and_td_still_diverges():
         TD(BAIRD, seed=0).learn(10**7)
 
 
+def test_gtd2_solves_baird():
+    assert distance(GTD2(BAIRD, seed=0).learn(10**7)) < 0.02
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_features_that_cannot_express_a_level_are_learned(form):
+    """Around a cycle with rewards 1, −1, 2, −2 at γ = 0, the fit of (1, −1, 2, −2) is exact."""
+    signs = np.array([1.0, -1, 2, -2])
+    cycle = FiniteMDP(np.roll(np.eye(4), 1, axis=1)[:, None], signs[:, None], 0.0)
+    agent = TDC(cycle, form(signs[:, None]), cycle.uniform_policy, seed=0).learn(10**4)
+    np.testing.assert_allclose(agent.theta, 1, rtol=1e-6)
+
+
 @given(seeds, st.sampled_from(["groups", "rows", "level", "sparse level"]))
 def test_a_basis_keeps_the_span(seed, kind):
     random = np.random.default_rng(seed)
@@ -88,8 +101,8 @@ def test_a_basis_keeps_the_span(seed, kind):
     build, Phi = {
         "groups": (basis.of_groups, groups),
         "rows": (basis.of_distinct_rows, groups @ random.random((4, 5))),
-        "level": (basis.with_level, random.random((9, 4))),
-        "sparse level": (basis.with_level, random.random((9, 4))),
+        "level": (basis.conditioned, random.random((9, 4))),
+        "sparse level": (basis.conditioned, random.random((9, 4))),
     }[kind]
     Phi = Phi * 10.0 ** random.integers(-3, 4, Phi.shape[1])
     given = sparse.csr_array(Phi) if kind == "sparse level" else Phi
@@ -100,22 +113,35 @@ def test_a_basis_keeps_the_span(seed, kind):
 
 
 def test_each_feature_steps_by_its_own_visits_and_weights():
-    """The step is 1/(max ρ + visits/3H), and here H = 2."""
+    """The step is 1/(max ρ + visits/2H), and here H = 2."""
     agent = TDC(spaces(2, 2), None, [[1, 0], [0.5, 0.5]], np.full((2, 2), 0.5), gamma=0.5)
     for state, reward in ((0, 1.0), (0, 3.0), (1, 5.0), (1, 7.0)):
         agent.update(state, 0, reward, 0, terminated=True)
-    np.testing.assert_allclose(agent.theta, [1 + 2 * 2 / (2 + 1 / 6), 5 + 2 / (1 + 1 / 6)])
+    np.testing.assert_allclose(agent.theta, [1 + 2 * 2 / (2 + 1 / 4), 5 + 2 / (1 + 1 / 4)])
 
 
-def test_theta_is_the_average_that_weighs_n_steps_by_n_to_the_fourth():
-    agent, rewards = TD(spaces(1, 1), None, [0], [0], gamma=0), np.sin(np.arange(200.0))
+def test_theta_lies_between_the_averages_that_weigh_n_steps_by_n_to_the_8th_and_the_2nd():
+    agent, rewards = TD(spaces(1, 1), None, [0], [0], gamma=0), np.sqrt(np.arange(600.0))
     iterates = [0.0]
     for visits, reward in enumerate(rewards):
         agent.update(0, 0, reward, 0, terminated=True)
-        iterates.append(iterates[-1] + (reward - iterates[-1]) / (1 + visits / 3))
-    samples = np.array([64, 128, 192, 200])
-    weights = np.diff((samples / 200) ** 4, prepend=0)
-    assert agent.theta[0] == pytest.approx(weights @ np.array(iterates)[samples])
+        iterates.append(iterates[-1] + (reward - iterates[-1]) / (1 + visits / 2))
+    samples = np.array([128, 256, 384, 512, 600])
+    long, short, shortest = (
+        np.diff((samples / 600) ** power, prepend=0) @ np.array(iterates)[samples]
+        for power in (2, 8, 32)
+    )
+    share = ((shortest - short) / (short - long)) ** 2 / 2
+    assert 0 < share < 1 / 32
+    assert agent.theta[0] == pytest.approx(short + share * (long - short), rel=1e-12)
+
+
+def test_where_only_noise_is_left_the_average_wastes_little_data():
+    """A plain mean has the variance 1/visits, and the long average at most 4/3 of that."""
+    n, n_steps = 400, 10**6
+    coins = FiniteMDP(np.full((n, 2, n), 1 / n), np.tile([1.0, 3.0], (n, 1)), 0.0)
+    agent = TD(coins, None, coins.uniform_policy, seed=0).learn(n_steps)
+    assert np.mean((agent.value - 2) ** 2) * n_steps / n < 4 / 3 * (1 + 3 * np.sqrt(2 / n))
 
 
 @pytest.mark.parametrize(
@@ -127,10 +153,18 @@ def test_the_level_is_set_if_the_run_has_been_everywhere_and_never_ended(
 ):
     policy = np.ones((n_states, 1))
     agent = TDC(spaces(n_states, 1), None, policy, policy, gamma=0.999, theta0=theta0)
-    for n in range(64):
+    for n in range(128):
         agent.update(n % 4, 0, 2.0, (n + 1) % 4, terminated=ends and n == 0)
     level = agent.value[:4].mean()
-    assert level == pytest.approx(2000) if is_set else level < 1 + 2 * 64
+    assert level == pytest.approx(2000) if is_set else level < 1 + 2 * 128
+
+
+def test_the_level_is_not_set_by_a_run_that_drifted_through_the_states():
+    policy = np.ones((4, 1))
+    agent = TDC(spaces(4, 1), None, policy, policy, gamma=0.999)
+    for n in range(128):
+        agent.update(min(n, 3), 0, 2.0, min(n + 1, 3))
+    assert agent.value.max() <= 2 * 128
 
 
 def test_w_waits_until_the_values_settle_and_again_when_they_stray():
@@ -193,7 +227,7 @@ def test_the_usual_noise_is_that_of_a_weighted_mean():
     """Rewards of 1 and 3 at γ = 0: a deviation of 1 about a value of 2."""
     coin = FiniteMDP([[[1.0], [1.0]]], [[1.0, 3.0]], 0.0)
     path = TD(coin, None, coin.uniform_policy).objective._mean_path()
-    assert path.noise(100) == pytest.approx(np.sqrt(16 / 7 / 100) / 2)
+    assert path.noise(100) == pytest.approx(np.sqrt(4 / 3 / 100) / 2)
 
 
 def test_a_default_run_follows_its_limit():

@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 from asyncrl.aliases import Matrix
 from asyncrl.exact.dense import least_squares
 from asyncrl.exact.errors import PredictionErrors
+from asyncrl.frames.prediction.average import LONG, SHORT
 from asyncrl.frames.prediction.feature_clocks import slowed
 from asyncrl.frames.prediction.frame import PredictionFrame
 from asyncrl.frames.prediction.warm_start import COVERAGE
@@ -89,8 +90,7 @@ class MeanPath:
         Phi, W = frame.encoding.matrix, point.whitening
         spread, A = W.T @ (Phi.T @ (sparse.diags_array(variances) @ Phi)) @ W, W.T @ point.A @ W
         variance = abs(np.trace(least_squares(A, least_squares(A, spread).T)))
-        power = frame.plan.averaging_power
-        return float(np.sqrt(variance / n * power**2 / (2 * power - 1)) / self.truth.scale)
+        return float(np.sqrt(variance / n * LONG**2 / (2 * LONG - 1)) / self.truth.scale)
 
     def advance(self, position: Position, n: float) -> Position:
         """Where the path is after n updates in all."""
@@ -110,7 +110,8 @@ class MeanPath:
         time = (self._time(later, n) - self._time(counts, n)) / _STEPS_PER_LEG
         factors = linalg.lu_factor(np.eye(len(theta)) + time[:, None] * self.rates)
         plan, marks = self.frame.plan, np.linspace(before, n, _STEPS_PER_LEG + 1)
-        for kept in (marks[:-1] / marks[1:]) ** plan.averaging_power * plan.is_default:
+        # Without noise, the blend is the short average.
+        for kept in (marks[:-1] / marks[1:]) ** SHORT * plan.is_default:
             theta = linalg.lu_solve(factors, theta, check_finite=False)
             reported = theta + kept * (reported - theta)
         return Position(n, theta, reported, later)
@@ -129,7 +130,7 @@ class MeanPath:
         if start is None or not self.frame.may_set_level:
             return 0
         n = start.average.interval
-        n_visited = -np.expm1(-n * self._shares).sum()
+        n_visited = -np.expm1(-n / 2 * self._shares).sum()
         return n if n * self._ending_chance < 1 and n_visited >= COVERAGE * start.n_groups else 0
 
     @cached_property

@@ -14,6 +14,7 @@ _SAMPLED_ROWS = 2048
 _MAX_SQUARE = 1024  # features, for a dense change of basis
 _MAX_SEARCHED = 2**18  # entries of Φ
 _MAX_CONDITION = 1e6
+_RIDGE = 1e-2  # with less, local features spread, and common states' noise reaches rare ones
 
 
 class Basis(NamedTuple):
@@ -55,26 +56,36 @@ def of_distinct_rows(encoding: Encoding) -> Basis | None:
     return Basis(table, encoding.units[:, None] * linalg.pinv(balanced), rows)
 
 
-def with_level(encoding: Encoding) -> Basis:
-    """One more feature: the nearest to a constant in the span, as large as the others together.
+def conditioned(encoding: Encoding) -> Basis:
+    """Features that give the level of the values, their slowest mode, as much weight as the rest.
 
-    Dense features are stretched along it instead, which moves θ alike and keeps their number.
+    Sparse ones gain a feature: the nearest to a constant in their span. Dense ones are made
+    nearly orthonormal over the states, since correlation slows learning, and then stretched along
+    that function, which moves θ alike and keeps their number.
     """
-    weights, n_features = fit_constant(encoding)[0], encoding.n_features
-    level = encoding.matrix @ (encoding.units * weights)
-    weights = weights * np.sqrt(encoding.norms.max()) / np.abs(level).max()
+    Phi, n_features = encoding.matrix, encoding.n_features
     units, inverse = sparse.diags_array(encoding.units), sparse.diags_array(1 / encoding.units)
     if isinstance(encoding.rows, SparseMatrix) or n_features > _MAX_SQUARE:
+        weights = fit_constant(encoding)[0]
+        weights *= np.sqrt(encoding.norms.max()) / (np.abs(Phi @ (units @ weights)).max() or 1)
         to_user = sparse.csr_array(
             units @ sparse.hstack([sparse.eye(n_features), weights[:, None]])
         )
         from_user = sparse.eye_array(n_features + 1, n_features) @ inverse
-        return Basis(encoding.matrix @ to_user, to_user, from_user)
+        return Basis(Phi @ to_user, to_user, from_user)
+    Phi = Phi @ units
+    spectrum, axes = linalg.eigh(Phi.T @ Phi)
+    sizes = np.sqrt(spectrum + _RIDGE * spectrum.max())
+    to_white, from_white = axes / sizes @ axes.T, axes * sizes @ axes.T
+    Phi = Phi @ to_white
+    weights = Phi.sum(axis=0)
+    if np.abs(weights).max() < 1e-9:  # the features are centred, so there is no level
+        return Basis(Phi, units @ to_white, from_white @ inverse)
+    weights *= np.linalg.norm(Phi, axis=1).max() / np.abs(Phi @ weights).max()
     square = weights @ weights
     along, stretch = np.outer(weights, weights) / square, np.sqrt(1 + square)
-    to_user = units @ (np.eye(n_features) + (stretch - 1) * along)
-    from_user = (np.eye(n_features) + (1 / stretch - 1) * along) @ inverse
-    return Basis(encoding.matrix @ to_user, to_user, from_user)
+    forth, back = (np.eye(n_features) + (size - 1) * along for size in (stretch, 1 / stretch))
+    return Basis(Phi @ forth, units @ to_white @ forth, back @ from_white @ inverse)
 
 
 def fit_constant(encoding: Encoding) -> tuple[np.ndarray, float]:

@@ -16,8 +16,9 @@ from asyncrl.frames.prediction.basis import fit_constant
 from asyncrl.frames.prediction.feature_clocks import USUAL_HORIZON
 from asyncrl.schedules import PowerLaw, ScaledPowerLaw
 
-LONG_WAIT = 1e6  # a sum of steps that 10⁷ updates reach with room to spare
 _TIME_CONSTANTS = 4  # to wait before the step halves
+_MAX_RATIO = 80  # of θ's first step to w's step when θ's begins to fall
+_OTHER_MODES = 6  # how much longer to wait once the level, which can be foreseen, is made quick
 
 
 class Scales(NamedTuple):
@@ -27,13 +28,15 @@ class Scales(NamedTuple):
     horizon: float
     max_rho: float
     is_averaged: bool = False  # then θ's step falls more slowly, since the average quells noise
-    least_wait: float = 0.0
+    is_conditioned: bool = False  # by `basis.conditioned`
 
 
 def for_gradient_methods(scales: Scales, power: int = 2) -> dict[str, PowerLaw]:
     """w's step falls more slowly than θ's, and not long before it, or θ would not be stable."""
     slow = _theta_step(scales, power)
-    return {"theta_step": slow, "w_step": ScaledPowerLaw(0.2, 0.6, max(1e3, slow.offset / 100))}
+    # A large step of w biases θ, so where w is quick it falls as early as a bounded ratio allows.
+    lead = (_MAX_RATIO * 0.2 / slow.initial) ** (1 / 0.6) if scales.is_conditioned else 100
+    return {"theta_step": slow, "w_step": ScaledPowerLaw(0.2, 0.6, max(1e3, slow.offset / lead))}
 
 
 def for_one_timescale(scales: Scales) -> dict[str, PowerLaw]:
@@ -41,25 +44,22 @@ def for_one_timescale(scales: Scales) -> dict[str, PowerLaw]:
 
 
 def for_feature_clocks(gamma: float) -> dict[str, PowerLaw]:
-    """Under the step 3H/n, TD's slowest mode fades like n⁻³, and larger steps only add bias.
+    """Under the step 2H/n, TD's slowest mode fades like n⁻², and larger steps only add bias.
 
     Beyond the usual horizon H is an estimate, so the step falls more slowly, to be safe.
     """
     is_known = gamma <= 1 - 1 / USUAL_HORIZON
-    offset = round(3 / (1 - gamma) if is_known else 3 * USUAL_HORIZON)
+    offset = round(2 / (1 - gamma) if is_known else 2 * USUAL_HORIZON)
     return {
         "theta_step": ScaledPowerLaw(1, 1 if is_known else 0.8, offset),
         "w_step": ScaledPowerLaw(0.2, 0.6, offset),
     }
 
 
-def wait(scales: Scales, power: int) -> float:
-    """What θ's steps must sum to. `power` is 1 for TD, and 2 for gradient methods."""
-    return _TIME_CONSTANTS * scales.max_rho * _settling_time(scales.encoding, scales.horizon, power)
-
-
 def _theta_step(scales: Scales, power: int) -> ScaledPowerLaw:
-    needed = max(wait(scales, power), scales.least_wait)
+    """`power` is 1 for TD, and 2 for gradient methods."""
+    wait = _TIME_CONSTANTS * (_OTHER_MODES if scales.is_conditioned else 1)
+    needed = wait * scales.max_rho * _settling_time(scales.encoding, scales.horizon, power)
     size, exponent = float(np.clip(needed / 2e6, 0.2, 0.6)), 0.8 if scales.is_averaged else 1.0
     return ScaledPowerLaw(size, exponent, float(np.clip(needed / size, 5e3, 1e8)))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from asyncrl.frames.linear.encoding import Encoding
 from asyncrl.frames.prediction import basis, default_steps
 from asyncrl.frames.prediction.basis import Basis
-from asyncrl.frames.prediction.default_steps import LONG_WAIT, Scales
+from asyncrl.frames.prediction.default_steps import Scales
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw, Step, as_schedule
 
@@ -31,11 +31,6 @@ class Plan(NamedTuple):
     has_feature_clocks: bool = False
     delays_w: bool = False
 
-    @property
-    def averaging_power(self) -> int:
-        """Feature clocks leave mostly noise, which a long average cures; one clock leaves lag."""
-        return 4 if self.has_feature_clocks else 6
-
 
 def make_plan(
     method: Method,
@@ -50,9 +45,8 @@ def make_plan(
     table = change = None
     if is_default and encoding.matrix is not None and encoding.norms.any():
         table = change = _as_table(method, encoding)
-        if not table and method.is_gradient and default_steps.wait(scales, power=2) > LONG_WAIT:
-            # Slow modes other than the level still need their time.
-            change, scales = basis.with_level(encoding), scales._replace(least_wait=LONG_WAIT)
+        if not table and method.is_gradient:
+            change, scales = basis.conditioned(encoding), scales._replace(is_conditioned=True)
     if change:
         scales = scales._replace(encoding=Encoding(change.features, problem, False))
     has_clocks, delays_w = bool(table) and not has_memory, bool(table) and method.is_gradient

@@ -12,7 +12,13 @@ from asyncrl.aliases import Arrays
 from asyncrl.frames.base import Rows, Snapshot
 from asyncrl.frames.fields import Field, State
 from asyncrl.frames.linear.frame import LinearFrame, LinearRule
-from asyncrl.frames.prediction.average import Average, LastIterate, sampling_interval, up_to_date
+from asyncrl.frames.prediction.average import (
+    POWERS,
+    Average,
+    LastIterate,
+    blended,
+    sampling_interval,
+)
 from asyncrl.frames.prediction.feature_clocks import DIALS, USUAL_HORIZON, FeatureClocks, slowed
 from asyncrl.frames.prediction.plan import Plan
 from asyncrl.frames.prediction.warm_start import PROGRESS, WarmStart
@@ -51,14 +57,14 @@ class PlannedFrame(LinearFrame):
         settings = (plan.steps, seed, lam, max_rho, memory, plan.working)
         super().__init__(problem, plan.encoding, make_rule, fields, *settings)
         self.plan, gamma, n_weights = plan, problem.gamma, len(self.rule.theta)
-        values = aligned_zeros((n_weights * plan.is_default,))
-        average = Average(values, sampling_interval(n_weights), plan.averaging_power)
+        values = aligned_zeros((len(POWERS), n_weights * plan.is_default))
+        average = Average(values, sampling_interval(n_weights))
         self.average = average if plan.is_default else LastIterate()
         self._progress = aligned_zeros((1,), PROGRESS)
         self._dials = aligned_zeros(
             ((plan.working.n_features + 2) * plan.has_feature_clocks,), DIALS
         )
-        self.state.hold("average", average.values)
+        self.state.hold("average", values.reshape(-1))
         self.state.hold_columns("warm_start", self._progress)
         self.state.hold_columns("feature_clocks", self._dials)
         self.warm_start = self.feature_clocks = None
@@ -111,7 +117,9 @@ class PlannedFrame(LinearFrame):
     def reported_rule(self) -> LinearRule:
         if isinstance(self.average, LastIterate):
             return self.rule
-        return self.rule._replace(theta=up_to_date(self.average, self.rule.theta, self.n_updates))
+        theta, counts = self.rule.theta, self._dials["n"][:-2]
+        visits = np.pad(counts, (0, len(theta) - len(counts))) if self.feature_clocks else 1.0
+        return self.rule._replace(theta=blended(self.average, theta, self.n_updates, visits))
 
     def parameters(self, states: Rows) -> Arrays:
         found = super().parameters(states)

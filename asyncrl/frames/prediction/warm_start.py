@@ -47,9 +47,10 @@ class WarmStart(NamedTuple):
     def follow(self, theta: np.ndarray, n: int, phi: Vector, rho: float, step: Transition) -> None:
         progress = self.progress[0]
         if n <= self.average.interval:
-            phi.add_to(self.average.values)  # unused until the first sample, so it counts visits
-            progress.rewards += rho * step.reward
-            progress.weights += rho
+            if 2 * n > self.average.interval:  # a chain that only drifts does not come back
+                phi.add_to(self.average.values[0])  # idle until the first sample: it counts visits
+                progress.rewards += rho * step.reward
+                progress.weights += rho
             if step.terminated:
                 progress.keeps_level = 1.0
             if n == self.average.interval and not progress.keeps_level and progress.weights:
@@ -63,7 +64,7 @@ class WarmStart(NamedTuple):
 def _set_level(start: WarmStart, theta: np.ndarray, level: float) -> None:
     n_visited, total = 0, 0.0
     for i in range(len(theta)):
-        n_visited, total = n_visited + (start.average.values[i] > 0), total + theta[i]
+        n_visited, total = n_visited + (start.average.values[0, i] > 0), total + theta[i]
     if n_visited >= COVERAGE * start.n_groups:
         for i in range(len(theta)):
             theta[i] += level - total / start.n_groups
@@ -73,8 +74,8 @@ def _set_level(start: WarmStart, theta: np.ndarray, level: float) -> None:
 def _hold_or_release_w(start: WarmStart, theta: np.ndarray, n: int) -> None:
     progress, average, gap, size = start.progress[0], start.average, 0.0, 0.0
     for i in range(len(theta)):
-        gap = max(gap, abs(theta[i] - average.values[i]))
-        size = max(size, abs(average.values[i]))
+        gap = max(gap, abs(theta[i] - average.values[1, i]))
+        size = max(size, abs(average.values[1, i]))
     if gap >= _SETTLED * size or n == average.interval:
         progress.strayed_at, progress.w_share = n, 0.0
         for i in range(len(start.w)):
