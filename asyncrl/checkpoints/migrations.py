@@ -24,4 +24,6 @@ def arrays_of(header: dict[str, Any], arrays: Arrays, fresh: Arrays) -> Arrays:
         }
         declared = {k[5:]: array for k, array in arrays.items() if k.startswith("rule.")}
         return added | declared | arrays
+    if "explorer.novelty" in arrays:  # in some files it has this name, and padding
+        return {"novelty": arrays["explorer.novelty"][..., : arrays["Q"].shape[-1]]} | arrays
     return arrays

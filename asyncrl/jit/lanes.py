@@ -14,9 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from asyncrl.jit.compiler import CACHE_LINE
 from asyncrl.jit.primitives import fused
 
 WIDEST = 8
+_MOST_PREFETCHED = 512  # bytes; past that, the processor sees the pattern
 _INDEX = ir.IntType(32)
 
 
@@ -139,7 +141,14 @@ def _count_at_most(builder: Any, x: Any, y: Any) -> Any:
     return builder.ctpop(builder.zext(bits, ir.IntType(64)))
 
 
+def _first_at_most(builder: Any, x: Any, y: Any) -> Any:
+    """The first lane in which x ≤ y, or else the number of lanes."""
+    bits = builder.bitcast(builder.fcmp_ordered("<=", x, y), ir.IntType(x.type.count))
+    return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+
 larger = _binary(_larger)
+first_at_most = _binary(_first_at_most, types.int64)
 count_at_most = _binary(_count_at_most, types.int64)
 
 
@@ -175,8 +184,8 @@ highest = _reduction(_larger)
 def running_total(typing_context: Any, block: Any) -> Any:
     def emit(builder: Any, sums: Any) -> Any:
         count = sums.type.count
-        for shift in (1, 2, 4)[: count.bit_length() - 1]:
-            sources = [lane - shift if lane >= shift else count for lane in range(count)]
+        for half in (1, 2, 4)[: count.bit_length() - 1]:  # each upper half adds the lower's total
+            sources = [(lane & -half) - 1 if lane & half else count for lane in range(count)]
             sums = builder.fadd(sums, _shuffle(builder, sums, sources))
         return sums
 
@@ -185,13 +194,16 @@ def running_total(typing_context: Any, block: Any) -> Any:
 
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Start fetching `array[index]` from memory, without waiting for it."""
+    """Start fetching `array[index]`, or a long record's first lines, without waiting for it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # read, keep, data
+        size = context.get_abi_sizeof(context.get_data_type(array.dtype))
+        for offset in range(0, min(size, _MOST_PREFETCHED), CACHE_LINE):
+            line = builder.gep(address, [_INDEX(offset)])
+            builder.call(function, [line, _INDEX(0), _INDEX(3), _INDEX(1)])  # read, keep, data
 
     return types.void(array, types.int64), generate

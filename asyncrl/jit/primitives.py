@@ -45,6 +45,18 @@ def choose(typing_context: Any, condition: Any, then: Any, otherwise: Any) -> An
     return then(types.boolean, then, then), generate
 
 
+@intrinsic
+def seldom(typing_context: Any) -> Any:
+    """Marks its branch as rare, so that the registers and the straight path go to the other."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [])
+        nothing = cgutils.get_or_insert_function(builder.module, kind, "llvm.sideeffect")
+        set.add(builder.call(nothing, []).attributes, "cold")  # not on llvmlite's list
+
+    return types.void(), generate
+
+
 def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """LLVM code for a·b + c, on scalars or vectors."""
     lanes = f"v{a.type.count}" if isinstance(a.type, ir.VectorType) else ""

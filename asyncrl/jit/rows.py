@@ -11,7 +11,7 @@ import numpy as np
 from asyncrl.jit import lanes
 from asyncrl.jit.compiler import inline
 from asyncrl.jit.lanes import add_product, if_at_least, load, store, width
-from asyncrl.jit.primitives import NEGLIGIBLE, as_float
+from asyncrl.jit.primitives import NEGLIGIBLE, as_float, seldom
 
 Row = Any
 
@@ -103,26 +103,37 @@ def best_action(Q: Row, uniform: Row) -> int:
     """The first legal action with the largest Q."""
     best, choice = best_value(Q, uniform), 0
     for i in range(0, len(Q), width(Q)):
-        is_best = if_at_least(_legal(Q, uniform, i), best, 1.0, 0.0)
-        choice += lanes.count_at_most(lanes.running_total(is_best), 0.0) * (choice == i)
+        choice += lanes.first_at_most(best, _legal(Q, uniform, i)) * (choice == i)
     return choice if choice < len(Q) else 0  # as when Q has diverged
+
+
+@inline
+def draw_best_action(Q: Row, uniform: Row, u: float) -> int:
+    """The action at quantile `u` of the legal ones with the largest Q."""
+    best, n_ties = _best_and_ties(Q, uniform)
+    choice, rank = 0, u * n_ties
+    for i in range(0, len(Q), width(Q)):
+        is_best = if_at_least(_legal(Q, uniform, i), best, 1.0, 0.0)
+        choice += lanes.count_at_most(lanes.running_total(is_best), rank)
+        rank -= lanes.total(is_best)
+    return choice if choice < len(Q) else 0
 
 
 @inline
 def mix_in_best_response(pi: Row, weight: float, Q: Row, uniform: Row) -> None:
     """π += weight·(best response − π), where the best response is the even mix of argmax Q."""
-    best, share = _best_and_share(Q, uniform)
+    best, n_ties = _best_and_ties(Q, uniform)
     for i in range(0, len(Q), width(Q)):
-        response = if_at_least(_legal(Q, uniform, i), best, share, 0.0)
+        response = if_at_least(_legal(Q, uniform, i), best, 1 / n_ties, 0.0)
         mixed = add_product(load(pi, i), weight, response - load(pi, i))
         store(pi, i, if_at_least(mixed, NEGLIGIBLE, mixed, 0.0))
 
 
 @inline
 def set_to_best_response(pi: Row, Q: Row, uniform: Row) -> None:
-    best, share = _best_and_share(Q, uniform)
+    best, n_ties = _best_and_ties(Q, uniform)
     for i in range(0, len(Q), width(Q)):
-        store(pi, i, if_at_least(_legal(Q, uniform, i), best, share, 0.0))
+        store(pi, i, if_at_least(_legal(Q, uniform, i), best, 1 / n_ties, 0.0))
 
 
 @inline
@@ -134,6 +145,7 @@ def sample(pi: Row, epsilon: float, uniform: Row, u: float) -> int:
         action += lanes.count_at_most(lanes.running_total(shares), u)
         u -= lanes.total(shares)
     while action >= len(pi) or uniform[action] == 0.0:  # only ever by rounding
+        seldom()
         action = (action - 1) % len(pi)
     return action
 
@@ -148,11 +160,11 @@ def quantile(cumulative: Row, u: float) -> int:
 
 
 @inline
-def _best_and_share(Q: Row, uniform: Row) -> tuple[float, float]:
+def _best_and_ties(Q: Row, uniform: Row) -> tuple[float, float]:
     best, n_ties = best_value(Q, uniform), 0
     for i in range(0, len(Q), width(Q)):
         n_ties += lanes.count_at_most(best, _legal(Q, uniform, i))
-    return best, 1.0 / as_float(n_ties)
+    return best, as_float(n_ties)
 
 
 @inline

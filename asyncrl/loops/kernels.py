@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from asyncrl.frames.run import EPISODES_KEPT, NOWHERE, Learner, Run, Transition
 from asyncrl.jit import Kernel, inline
-from asyncrl.jit.primitives import uniform
+from asyncrl.jit.primitives import seldom, uniform
 from asyncrl.mdp.sampler import Sampler
 from asyncrl.validation import frozen
 
@@ -70,6 +70,7 @@ def _advance(learner: Learner, run: Run, step: Transition) -> bool:
     tally.error += error
     stream.state, stream.length, stream.total = step.next_state, length, total
     if step.terminated or step.truncated:
+        seldom()
         slot = tally.episodes % np.uint64(EPISODES_KEPT)
         tally.returns[slot], tally.lengths[slot] = total, length
         tally.episodes += np.uint64(1)
@@ -82,15 +83,16 @@ def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_step
     """Act in a known model and learn, taking the streams in turn."""
     seed, index, cursor, healthy = run.tally[0].seed, 0, 0, True
     for _ in range(n_steps):
-        cursor = model.keep_cached(cursor)
         stream = run.streams[np.uint64(index)]
         state, length = stream.state, stream.length
         first = state < 0
         if first:
+            seldom()
             (state, seed), length = model.start(seed), 0
         u, seed = uniform(seed)
         action = _behave(learner, state, index, u)
         next_state, reward, terminated, seed = model.step(state, action, seed)
+        cursor = model.look_ahead(next_state, seed, cursor)
         cut = length + 1 >= time_limit and length + 1 >= stream.least_length
         step = Transition(state, action, reward, next_state, terminated, cut, first, index, 0.0)
         healthy = _advance(learner, run, step)

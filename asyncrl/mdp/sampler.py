@@ -11,11 +11,12 @@ import numpy as np
 from asyncrl.jit import Kernel, Records, aligned_zeros, compiled, inline
 from asyncrl.jit.compiler import CACHE_LINE
 from asyncrl.jit.lanes import prefetch
-from asyncrl.jit.primitives import below, choose, normal
+from asyncrl.jit.primitives import below, choose, normal, seldom, uniform
 from asyncrl.mdp.transitions import Transitions
 
 _PADDING_ALLOWED = 2**16  # slots that are cheap, however ragged the model
-_FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24  # bytes, on a typical processor
+_FITS_FIRST_CACHE = 2**16  # bytes, on a typical processor
+_FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24
 _LINES_PER_STEP = 4
 
 
@@ -29,7 +30,8 @@ class Sampler(NamedTuple):
     reward_per_pair: bool
     noise: np.ndarray  # each pair's reward deviation; empty if all are 0
     starts: Records
-    refresh_stride: int  # slots per cache line, or 0 where `keep_cached` would not pay
+    is_large: bool  # for the processor's own caches
+    refresh_stride: int  # slots per cache line, or 0 where keeping them cached would not pay
 
     def start(self, seed: np.uint64) -> tuple[int, np.uint64]:
         place, coin, seed = below(len(self.starts), seed)
@@ -40,10 +42,7 @@ class Sampler(NamedTuple):
         pair = np.uint64(state * self.n_actions + action)
         if self.width:
             place, coin, seed = below(self.width, seed)
-            first = (state * self.width + place) * self.n_actions
-            prefetch(self.slots, first)
-            prefetch(self.slots, first + self.n_actions - 1)
-            index = np.uint64(first + action)
+            index = np.uint64((state * self.width + place) * self.n_actions + action)
         else:
             first = self.offsets[pair]
             place, coin, seed = below(self.offsets[pair + np.uint64(1)] - first, seed)
@@ -51,15 +50,23 @@ class Sampler(NamedTuple):
         outcome, side = _resolve(self.slots[index], coin)
         reward = self.rewards[pair if self.reward_per_pair else index + index + side]
         if len(self.noise):
+            seldom()
             deviation, seed = normal(seed)
             reward += self.noise[pair] * deviation
         return outcome >> 1, reward, outcome & 1 != 0, seed
 
-    def keep_cached(self, cursor: int) -> int:
-        """Touch the slots at `cursor`, and return where to go on at the next step.
+    def look_ahead(self, state: int, seed: np.uint64, cursor: int) -> int:
+        """Fetch what a step from `state` will read, if one draw comes first, whatever its action.
 
-        A slot is drawn so seldom that, on a busy machine, it has left the shared cache by then.
+        Also touch the slots at `cursor`, and return where to go on. A slot is drawn so seldom
+        that, on a busy machine, it has left the shared cache by then.
         """
+        if not self.is_large:
+            return 0
+        first = (state * self.width + below(self.width, uniform(seed)[1])[0]) * self.n_actions
+        prefetch(self.slots, first)
+        prefetch(self.slots, first + self.n_actions - 1)
+        prefetch(self.rewards, state * self.n_actions)
         if self.refresh_stride:
             for _ in range(_LINES_PER_STEP):
                 prefetch(self.slots, cursor)
@@ -98,6 +105,7 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
         reward_per_pair=per_pair,
         noise=reward_std.flatten() if reward_std.any() else np.zeros(0),
         starts=_alias_table(starts.typed(len(initial)).frozen(), len(states), 0, 1, np.zeros(0)),
+        is_large=slots.nbytes > _FITS_FIRST_CACHE,
         refresh_stride=CACHE_LINE // slots.itemsize if needs_refreshing else 0,
     )
 

@@ -6,14 +6,13 @@ import numpy as np
 
 from asyncrl import validation
 from asyncrl.aliases import Arrays
-from asyncrl.frames.fields import Field, State, per_pair, row_layout
+from asyncrl.frames.fields import State, per_pair
 from asyncrl.frames.run import Run, kept_slots
 from asyncrl.frames.tabular import explorer
 from asyncrl.frames.tabular.average import Average
 from asyncrl.frames.tabular.explorer import Explorer
 from asyncrl.frames.tabular.visit import Delayed, Tabular
 from asyncrl.jit import aligned_zeros
-from asyncrl.jit.lanes import padded
 from asyncrl.problem import LONGEST_HORIZON, Problem
 from asyncrl.schedules import PowerLaw, RoundedSteps, compile_schedule
 
@@ -50,7 +49,7 @@ class Exploration:
     ) -> None:
         self.may_explore, self.sets_steps = may_explore, sets_steps
         self._n_actions = n_actions = problem.actions.size
-        self.fields = {f"{_PREFIX}.novelty": Field(("state", padded(n_actions)))}
+        self.fields = {"novelty": per_pair()}
         self._shared = shared = aligned_zeros((1,), explorer.SHARED)
         self._measures = shared["measures"]
         self._measures["horizon"], self._measures["width"] = problem.horizon, n_actions
@@ -75,9 +74,8 @@ class Exploration:
     def allow_restarts(self, allowed: bool) -> None:
         self._shared["may_restart"] = allowed
 
-    def around(self, learner: Tabular | Delayed, state: State, run: Run) -> Explorer:
-        novelty = state[f"{_PREFIX}.novelty"].view(row_layout({"of": (self._n_actions,)}))
-        return Explorer(learner, novelty.reshape(-1), run.streams, self._shared)
+    def around(self, learner: Tabular | Delayed, run: Run) -> Explorer:
+        return Explorer(learner, run.streams, self._shared)
 
     def compiled_steps(self) -> dict[str, RoundedSteps]:
         return {name: RoundedSteps(self._shared[name]) for name in self.sets_steps}
@@ -103,8 +101,7 @@ class Exploration:
     def completed(self, arrays: Arrays, own: Arrays) -> Arrays:
         """`arrays`, which come without an explorer's if they were saved with `epsilon` given."""
         fresh = {k: v.copy() for k, v in own.items() if k.startswith(f"{_PREFIX}.")}
-        novelty = np.zeros((len(arrays["Q"]), padded(self._n_actions)))
-        return fresh | {f"{_PREFIX}.novelty": novelty, "mean_Q": arrays["Q"]} | arrays
+        return fresh | {"novelty": np.zeros(np.shape(arrays["Q"])), "mean_Q": arrays["Q"]} | arrays
 
     def check_restored(self, n_states: int) -> None:
         measures = self._measures[0]

@@ -18,7 +18,7 @@ import numpy as np
 from asyncrl.frames.run import EPISODES_KEPT, Transition
 from asyncrl.frames.tabular.visit import Delayed, Tabular
 from asyncrl.jit import Records, compiled, inline, rows
-from asyncrl.jit.primitives import as_float
+from asyncrl.jit.primitives import as_float, seldom
 from asyncrl.problem import LONGEST_HORIZON
 from asyncrl.schedules import STEP_TABLE
 
@@ -31,7 +31,6 @@ _LONGEST_EPISODE = 100_000
 _TRIES_PER_PAIR = 1000  # by the explorer, after which its share has halved
 _GREEDY_PER_EXPLORING = 0.2
 _NOVELTY_STEP, _NOVELTY_DISCOUNT = 0.5, 0.99
-_MOST_NOVELTY = 1 / (1 - _NOVELTY_DISCOUNT)
 _STEPS_PER_ESTIMATE = 64  # of the horizon
 _HORIZONS_PER_RESTART = 3
 _TRIES_PER_HORIZON = 10  # of each pair, for each step of a greedy episode that is to count
@@ -73,7 +72,6 @@ SHARED = np.dtype([("measures", MEASURES), *_STEPS, *_SETTINGS], align=True)
 @compiled
 class Explorer(NamedTuple):
     inner: Tabular | Delayed
-    novelty: Records  # a row for each state, less _MOST_NOVELTY, so that untried pairs hold 0
     streams: Records
     shared: Records
 
@@ -84,12 +82,13 @@ class Explorer(NamedTuple):
         stream = self.streams[np.uint64(index)]
         if stream.kind == EPSILON_GREEDY:
             return self.inner.act(state, u)
+        seldom()
+        row = self.inner.row(state)
         if stream.kind == GREEDY:
-            row = self.inner.row(state)
             stream.chosen = rows.best_action(row.pi, row.uniform)
             return stream.chosen
-        action = _most_novel(self, state, u)
-        if self.shared[0].may_explore or self.novelty[np.uint64(state)].of[action] == 0:
+        action = _most_novel(row, u, len(self.streams) == 1)
+        if self.shared[0].may_explore or row.novelty[action] == 0:
             return action
         return self.inner.act(state, u)
 
@@ -98,8 +97,10 @@ class Explorer(NamedTuple):
         stream, measures = self.streams[np.uint64(step.stream)], self.shared[0].measures
         stream.left -= 1
         if step.terminated or step.truncated:
+            seldom()
             _note_ending(measures, step)
         if stream.kind != EPSILON_GREEDY:
+            seldom()
             measures.steps += 1
             if step.first:
                 measures.start = step.state
@@ -110,6 +111,7 @@ class Explorer(NamedTuple):
                 if stream.left & (_STEPS_PER_ESTIMATE - 1) == 0:
                     _estimate_horizon(self.shared[0], stream, self.inner.discount())
         if stream.left <= 0:
+            seldom()
             _begin_stretch(measures, stream, len(self.streams))
         return error
 
@@ -132,36 +134,31 @@ def follow_horizon(shared: Records) -> None:
 
 
 @inline
-def _most_novel(explorer: Explorer, state: int, u: float) -> int:
-    novelty, legal = explorer.novelty[np.uint64(state)].of, explorer.inner.row(state).uniform
-    action = rows.best_action(novelty, legal)
-    if novelty[action] == 0:  # draw among the untried, or a walk would lean to the first action
-        n_untried = 0
-        for other in range(action, len(legal)):
-            if novelty[other] == 0 and legal[other] > 0:
-                n_untried += 1
-                action = other if u * n_untried < 1 else action
-                u = u * n_untried % 1
-    elif len(explorer.streams) > 1:  # copies choose before any has learned, and should part ways
-        novelty[action] = _NOVELTY_DISCOUNT * novelty[action] - 1
+def _most_novel(row: Records, u: float, is_alone: bool) -> int:
+    action = rows.best_action(row.novelty, row.uniform)
+    if row.novelty[np.uint64(action)] == 0:  # untried: draw, or a walk would lean to the first
+        return rows.draw_best_action(row.novelty, row.uniform, u)
+    if not is_alone:  # copies choose before any has learned, and should part ways
+        row.novelty[action] = _NOVELTY_DISCOUNT * row.novelty[action] - 1
     return action
 
 
 @inline
 def _learn_novelty(explorer: Explorer, step: Transition) -> None:
-    """An ending leads to a start, or the explorer would shun it."""
+    """An ending leads to a start, or the explorer would shun it.
+
+    Rows hold the novelty less the most that it can be, so that untried pairs hold 0.
+    """
     measures, action = explorer.shared[0].measures, np.uint64(step.action)
-    here, novelty = explorer.inner.row(step.state), explorer.novelty[np.uint64(step.state)].of
-    after = measures.start if step.terminated else step.next_state
-    ahead = rows.best_value(
-        explorer.novelty[np.uint64(after)].of, explorer.inner.row(after).uniform
-    )
-    target = 1 / (here.visits[action] + 1) - 1 + _NOVELTY_DISCOUNT * ahead
-    measures.pairs += novelty[action] == 0
+    here = explorer.inner.row(step.state)
+    after = explorer.inner.row(measures.start if step.terminated else step.next_state)
+    ahead = _NOVELTY_DISCOUNT * rows.best_value(after.novelty, after.uniform)
+    error = 1 / (here.visits[action] + 1) - 1 + ahead - here.novelty[action]
+    measures.pairs += here.novelty[action] == 0
     measures.exploring_steps += 1
     measures.exploring_endings += measures.exploring_steps if step.terminated else 0.0
     measures.legal_actions += measures.exploring_steps / here.uniform[action]
-    rows.add_at(novelty, step.action, _NOVELTY_STEP * (target - novelty[action]))
+    rows.add_at(here.novelty, step.action, _NOVELTY_STEP * error)
 
 
 @inline

@@ -91,7 +91,7 @@ class TabularFrame(TableFrame):
         learner: Tabular | Delayed = self._tabular
         if self._is_delayed:
             learner = Delayed(self._tabular, *(state[name] for name in _WAITING))
-        return self.exploration.around(learner, state, self.run) if self.exploration else learner
+        return self.exploration.around(learner, self.run) if self.exploration else learner
 
     def adopt(self, problem: Problem) -> None:
         super().adopt(problem)

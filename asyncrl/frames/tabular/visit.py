@@ -7,7 +7,8 @@ import numpy as np
 from asyncrl.frames.run import Transition
 from asyncrl.frames.tabular.average import Average, LastIterate
 from asyncrl.jit import Records, compiled, flush, inline, rows
-from asyncrl.jit.primitives import uniform
+from asyncrl.jit.lanes import prefetch
+from asyncrl.jit.primitives import seldom, uniform
 from asyncrl.schedules import Constant, StepSizes
 
 Clocks = tuple[float, float]  # the visits of the state, and of the pair
@@ -66,6 +67,7 @@ class Tabular(NamedTuple):
         return rows.sample(row.pi, self.epsilon.at(rows.total(row.visits) + 1), row.uniform, u)
 
     def update(self, step: Transition) -> float:
+        prefetch(self.table, step.next_state)
         return self.apply_rule(step, None, self.count_visit(step))
 
     def row(self, state: int) -> Records:
@@ -78,8 +80,10 @@ class Tabular(NamedTuple):
         here, action = self.table[np.uint64(step.state)], np.uint64(step.action)
         n_state, n_pair = rows.total(here.visits) + 1, here.visits[action] + 1
         rows.add_at(here.visits, step.action, 1.0)
-        if n_pair == 1 and not self.shared[0].prior_visits and here.uniform[action]:
-            _admit(here, step.action)
+        if n_pair == 1:
+            seldom()
+            if not self.shared[0].prior_visits and here.uniform[action]:
+                _admit(here, step.action)
         return n_state, n_pair
 
     def apply_rule(self, step: Transition, next_action: int | None, clocks: Clocks) -> float:
