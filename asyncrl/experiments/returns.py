@@ -53,6 +53,8 @@ class PolicyReturn:
         _copy_normalization(agent.env, adapter.env)
 
         def choose(obs: Element, allowed: np.ndarray | None) -> np.ndarray:
+            if allowed is None and not self._predicts:
+                return agent.frame.most_likely(obs)
             with np.errstate(invalid="ignore"):  # a copy that has ended may allow nothing
                 table = agent.frame.probabilities(obs, False, allowed)
             return policies.sample(table, random) if self._predicts else table.argmax(axis=-1)

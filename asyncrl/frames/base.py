@@ -68,8 +68,8 @@ class Frame(abc.ABC):
             "stream": n_streams,
         }
         self.state = State(every, {**sizes, "feature": n_features})
-        self.state.hold_columns("tally", self.run.tally)
-        self.state.hold_columns("streams", self.run.streams, "stream")
+        self.state.hold_counters("tally", self.run.tally)
+        self.state.hold_counters("streams", self.run.streams, "stream")
         self._step_count, self.is_masked = self.run.tally["steps"], False
         self.logged = [name for name, field in declared.items() if field.logged]
         self.tables = {name for name in self.logged if declared[name].axes[0] == "state"}
@@ -174,7 +174,7 @@ class Frame(abc.ABC):
         return {k: np.array(state[k][states] if k in tables else state[k]) for k in self.logged}
 
     def is_healthy(self) -> bool:
-        return all(map(fields.is_finite, self.state.saved(self.observations.size).values()))
+        return self.state.is_finite(self.observations.size)
 
     def saved(self) -> Arrays:
         """Views of all that learning changes."""
@@ -201,6 +201,10 @@ class Frame(abc.ABC):
     def effective_steps(self) -> dict[str, PowerLaw]:
         """The schedules as they act."""
         return dict(self.steps)
+
+    def most_likely(self, observations: Element) -> np.ndarray:
+        """The action that the learned policy, or the target, takes most often."""
+        return self.probabilities(observations, False).argmax(axis=-1)
 
     @abc.abstractmethod
     def assemble(self) -> Learner:
@@ -250,8 +254,6 @@ def recommended(
     pi: np.ndarray, Q: np.ndarray, legal: np.ndarray, tried: np.ndarray | bool
 ) -> np.ndarray:
     """`pi` given that the action is among the `candidates`; failing that, the best of them."""
-    if pi.ndim == 1 and all((legal & tried).tolist()) and 0.5 < sum(pi.tolist()) < 1.5:
-        return pi.astype(float)  # as in nearly every call of `predict`
     among = candidates(legal, tried)
     kept = pi * among
     if not (is_known := kept.any(axis=-1, keepdims=True)).all():
@@ -262,6 +264,6 @@ def recommended(
 def first_zero(table: np.ndarray, states: Any, actions: Any) -> tuple[int, int] | None:
     """The first of one or many pairs whose entry in `table` is 0."""
     entries = table[states, actions]
-    if entries if type(states) is int else entries.all():
+    if entries if type(states) is int else np.count_nonzero(entries) == entries.size:
         return None
     return np.ravel(states)[np.argmin(entries)], np.ravel(actions)[np.argmin(entries)]

@@ -1,7 +1,7 @@
 """A learner declares its arrays. Allocating, growing, saving and logging them follow from that."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,7 @@ class State:
         first_axes = {field.axes[0] for field in fields.values()}
         self.pools = [name for name in fields if name in first_axes - sizes.keys()]
         self.sizes = sizes | dict.fromkeys(self.pools, 0)
+        self._counters = {"visits", "legal"}
         self._allocate(self.fields)
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -72,6 +73,11 @@ class State:
         """Take in an array that was made elsewhere."""
         axes = array.shape if first_axis is None else (first_axis, *array.shape[1:])
         self.fields[name], self.arrays[name] = Field(axes, dtype=array.dtype), array
+
+    def hold_counters(self, prefix: str, records: Records, first_axis: Axis | None = None) -> None:
+        """Columns that cannot diverge, so that `is_finite` need not look at them."""
+        self.hold_columns(prefix, records, first_axis)
+        self._counters |= {f"{prefix}.{name}" for name in records.dtype.names}
 
     def hold_columns(self, prefix: str, records: Records, first_axis: Axis | None = None) -> None:
         for name in records.dtype.names:
@@ -108,13 +114,16 @@ class State:
             self.arrays[name][: sizes[axis]] = old[name]
         return True
 
-    def saved(self, n_states: int) -> Arrays:
+    def is_finite(self, n_states: int) -> bool:
+        return all(map(_is_finite, self.saved(n_states, without=self._counters).values()))
+
+    def saved(self, n_states: int, without: Container[str] = ()) -> Arrays:
         """Views of the part in use of each saved field."""
         used = self._used(n_states)
         return {
             name: self[name][: used[field.axes[0]]] if used.keys() & field.axes[:1] else self[name]
             for name, field in self.fields.items()
-            if field.saved
+            if field.saved and name not in without
         }
 
     def restore(self, stored: Arrays, n_states: int) -> None:
@@ -175,12 +184,12 @@ def row_layout(shapes: Mapping[str, tuple[int, ...]]) -> np.dtype[np.void]:
 
 def _copy_into(target: np.ndarray, name: str, arrays: Arrays) -> None:
     stored = validation.shaped(name, arrays[name], target.shape)
-    if stored.dtype != target.dtype or not is_finite(stored):
+    if stored.dtype != target.dtype or not _is_finite(stored):
         raise ValueError(f"{name} must hold finite numbers of type {target.dtype}")
     target[...] = stored
 
 
-def is_finite(array: np.ndarray) -> bool:
+def _is_finite(array: np.ndarray) -> bool:
     if array.dtype.names:
-        return all(is_finite(array[name]) for name in array.dtype.names)
+        return all(_is_finite(array[name]) for name in array.dtype.names)
     return bool(np.isfinite(array).all())

@@ -34,6 +34,7 @@ from asyncrl.loops.replayed import Replayer, can_fail_midway
 from asyncrl.objectives import Objective
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
+from asyncrl.spaces import WHOLE
 from asyncrl.training import evidence, tables
 from asyncrl.training.engine import Engine
 from asyncrl.training.loop import Callback, Hooks, TrainingLoop
@@ -267,12 +268,17 @@ class Agent:
         frame = self.frame
         if type(obs) is tuple:
             _refuse_result_of_reset(obs, self.observation_space)
-        if deterministic:
+        if deterministic and action_masks is None:
+            chosen = frame.most_likely(obs)
+        elif deterministic:
             chosen = self.action_probabilities(obs, False, action_masks).argmax(axis=-1)
         elif action_masks is None and frame.has_states:
-            chosen = self._explore(frame.states.find(obs))
-            if type(chosen) is int:
-                return frame.actions.elements(chosen), None
+            states = frame.problem.states
+            found = states.index(obs) if type(obs) in WHOLE and states else frame.states.find(obs)
+            if isinstance(found, int) or found.ndim == 0:
+                action = self._act(frame.learner, int(found), frame.random.random())
+                return frame.actions.elements(action), None
+            chosen = self._act_in_each(found)
         else:
             table = self.action_probabilities(obs, True, action_masks)
             chosen = policies.sample(table, frame.random)
@@ -547,7 +553,7 @@ class Agent:
             members["_rate"] = (frame.num_timesteps - before) / (time.perf_counter() - began)
         # The TD error shows divergence at once; this catches the rest, at O(1) a step.
         members["_next_health_check"] -= n_steps
-        if self._next_health_check < -10_000 - frame.n_parameters // 10:
+        if self._next_health_check < -100_000 - frame.n_parameters:
             self._next_health_check = 0
             self._check_health()
         if self.verbose:
@@ -601,12 +607,12 @@ class Agent:
             agent.frame.reseed(overrides["seed"])
         return agent
 
-    def _explore(self, states: np.ndarray) -> Any:
+    def _act_in_each(self, states: np.ndarray) -> np.ndarray:
         learner, random = self.frame.learner, self.frame.random
-        if states.ndim == 0:
-            return self._act(learner, states.item(), random.random())
         actions = np.empty(states.size, np.int64)
-        kernels.act_each(learner, states.flatten(), random.random(states.size), actions)
+        self._act_each(
+            learner, states.astype(np.int64, "C").ravel(), random.random(states.size), actions
+        )
         return actions.reshape(states.shape)
 
     @contextlib.contextmanager
@@ -635,6 +641,11 @@ class Agent:
     @cached_property
     def _act(self) -> Callable[..., int]:
         return kernels.act.bind(self.frame.learner, 0, 0.0)
+
+    @cached_property
+    def _act_each(self) -> Callable[..., None]:
+        numbers = np.zeros(0, np.int64)
+        return kernels.act_each.bind(self.frame.learner, numbers, np.zeros(0), numbers)
 
     @cached_property
     def _vec_env(self) -> VecEnv:

@@ -62,9 +62,10 @@ class TrainingLoop:
                     bar = stack.enter_context(_progress_bar(n_steps)) if has_bar else None
                     self._run_with_hooks(reporter, n_steps, interval, bar)
             else:
-                end = self._frame.num_timesteps + n_steps
-                while (left := end - self._frame.num_timesteps) > 0:
+                end, left = self._frame.num_timesteps + n_steps, n_steps
+                while left > 0:
                     self._advance(left)
+                    left = end - self._frame.num_timesteps
                 self._driver.pause()
         except BaseException:
             self._driver.abandon()

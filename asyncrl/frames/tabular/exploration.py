@@ -66,7 +66,7 @@ class Exploration:
 
     def attach(self, state: State, run: Run) -> None:
         """Streams start out of step, so that some explore and some measure at any time."""
-        state.hold_columns(_PREFIX, self._measures)
+        state.hold_counters(_PREFIX, self._measures)
         order = np.arange(len(run.streams))
         run.streams["kind"], run.streams["left"] = order % 2, explorer.SHORTEST_STRETCH
         run.streams["credit"] = -explorer.GREEDY_STRETCH * order / len(order)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from asyncrl import policies, validation
-from asyncrl.aliases import Arrays
-from asyncrl.frames.base import EVERYWHERE, Frame, Rows, Snapshot, recommended
+from asyncrl.aliases import Arrays, Element
+from asyncrl.frames.base import EVERYWHERE, Frame, Rows, Snapshot, first_zero, recommended
 from asyncrl.frames.fields import Field, per_pair
 from asyncrl.frames.seen import SeenStates
 from asyncrl.problem import Problem
@@ -36,6 +36,18 @@ class TableFrame(Frame):
 
     def parameters(self, states: Rows) -> Arrays:
         return super().parameters(states) | {"Q": np.array(self.state[self._shown_Q][states])}
+
+    def most_likely(self, observations: Element) -> np.ndarray:
+        states, arrays = self.observations.find(observations), self.state.arrays
+        if states.size > len(self.legal):  # once for each state is less work
+            return self._learned(EVERYWHERE, self.legal).argmax(axis=1).take(states)
+        rows = states if states.ndim else states.item()
+        actions = arrays["pi"][rows].argmax(axis=-1)  # nearly always candidates, which settles it
+        if first_zero(arrays["visits"], rows, actions) or (
+            self.is_masked and first_zero(self.legal, rows, actions)
+        ):
+            return self._learned(rows, self.legal[rows]).argmax(axis=-1)
+        return actions
 
     def policy(self, snapshot: Snapshot) -> np.ndarray:
         pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
