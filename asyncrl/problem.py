@@ -15,7 +15,7 @@ from asyncrl.exact.chains import is_irreducible
 from asyncrl.mdp import FiniteMDP
 from asyncrl.spaces import Numbering, is_finite
 
-Labels = Sequence[Hashable] | None
+type Labels = Sequence[Hashable] | None
 MOST_LISTED = 10**7  # states; without a model, a larger space gets a row for each state seen
 LONGEST_HORIZON = 1000.0
 
@@ -31,7 +31,7 @@ class Problem:
     benchmark: PredictionProblem | None  # brings defaults for a prediction learner
 
     @classmethod
-    def of(cls, env: Environment, gamma: float | None = None) -> "Problem":
+    def of(cls, env: Environment, gamma: float | None = None) -> Problem:
         """`gamma=None` means the model's own, or else 0.99. `env` may be a Problem already."""
         if isinstance(env, Problem):
             return env.refreshed() if gamma is None else env.refreshed().with_gamma(gamma)
@@ -50,11 +50,11 @@ class Problem:
         problem = cls(adapter, model, states, actions, 0.0, None, benchmark)
         return problem.with_gamma(next(iter(gammas), 0.99) if gamma is None else gamma)
 
-    def with_gamma(self, gamma: float) -> "Problem":
+    def with_gamma(self, gamma: float) -> Problem:
         gamma, mdp = validation.number("gamma", gamma, 0, 1), self.model.mdp
         return replace(self, gamma=gamma, mdp=mdp and mdp.with_gamma(gamma))
 
-    def refreshed(self) -> "Problem":
+    def refreshed(self) -> Problem:
         """Itself, unless the user has changed the environment since."""
         if self.adapter.model() is self.model:
             return self

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from asyncrl import validation
 from asyncrl.aliases import Element
 
-Space = spaces.Space[Any]
+type Space = spaces.Space[Any]
 WHOLE = frozenset({int, np.int64, np.int32})
 
 
@@ -42,7 +42,7 @@ class Numbering:
         self._known: dict[tuple[int, ...], int] = {}
 
     @classmethod
-    def up_to(cls, size: int, name: str) -> "Numbering":
+    def up_to(cls, size: int, name: str) -> Numbering:
         return cls(spaces.Discrete(size), name)
 
     def index(self, element: Element) -> int:
@@ -130,7 +130,7 @@ class Numbering:
         """For a checkpoint, which needs nothing but the space."""
         return {}
 
-    def check_labels(self, other: "Numbering", source: str) -> None:
+    def check_labels(self, other: Numbering, source: str) -> None:
         """Raise if `other`, which comes from `source`, gives some number another meaning."""
         if not self.labels or not other.labels or self.labels == other.labels:
             return
@@ -175,7 +175,7 @@ def coordinates(space: Any, elements: Element) -> np.ndarray:
             return np.asarray(elements)
         try:
             parts = [coordinates(part, elements[key]) for key, part in _parts(space)]
-        except (KeyError, IndexError, TypeError):
+        except KeyError, IndexError, TypeError:
             parts = []
         if len(parts) != len(elements):
             raise ValueError(f"{elements!r} does not have the parts of {space}")

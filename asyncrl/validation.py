@@ -47,7 +47,7 @@ def reward(value: Any) -> float:
     """One reward as a float. An array of one number passes, as it does in a VecEnv."""
     try:
         number = float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError(f"a reward must be one number, not {value!r}") from None
     if not -MAX_MAGNITUDE <= number <= MAX_MAGNITUDE:
         raise ValueError(f"a reward must be finite and at most {MAX_MAGNITUDE:g}, not {value}")

@@ -91,4 +91,4 @@ def _copy_table(P: dict[int, dict[int, list[Any]]]) -> dict[int, dict[int, list[
 
 def _same(one: FiniteMDP, other: FiniteMDP) -> bool:
     ours, theirs = ((*m.transitions, m.initial, m.reward_std) for m in (one, other))
-    return one is other or all(map(np.array_equal, ours, theirs))
+    return one is other or all(map(np.array_equal, ours, theirs, strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from asyncrl import wrappers
 
-Mask = Any  # as the environment gives it
+type Mask = Any  # as the environment gives it
 KEY, METHOD = "action_mask", "action_masks"
 
 

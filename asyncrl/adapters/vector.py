@@ -17,8 +17,8 @@ from asyncrl.aliases import Element, Environment
 from asyncrl.envs import FiniteMDPVectorEnv
 from asyncrl.spaces import Numbering
 
-Info = dict[str, Any]
-Infos = Info | Sequence[Info]  # Gymnasium's dict of batches, or a dict for each copy
+type Info = dict[str, Any]
+type Infos = Info | Sequence[Info]  # Gymnasium's dict of batches, or a dict for each copy
 
 _DUMMY_VEC_ENV = "stable_baselines3.common.vec_env.dummy_vec_env.DummyVecEnv"
 _OBSERVERS = {

@@ -12,8 +12,6 @@ pair (their Corollary 5.7). Exploration leaves the limit alone, since the critic
 Under the default steps the actor responds to `mean_Q`, an average of Q. Otherwise that is Q itself.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike

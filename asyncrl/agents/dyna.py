@@ -16,8 +16,6 @@ Each step backs up its own pair, and spends a fixed budget on the next state and
 all states, newest first. Every term scales with the rewards, so their unit does not matter.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -10,8 +10,6 @@ Under a fixed behaviour (`epsilon=1`) θ converges to a stationary point of the 
 not be a good policy. With `epsilon` < 1 the behaviour follows θ, which the proof does not cover.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

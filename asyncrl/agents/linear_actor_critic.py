@@ -16,8 +16,6 @@ stationary point of the average reward, as near as the critic's error allows. No
 best policy, and their proofs cover neither this discounting nor a log of another policy.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike

@@ -6,8 +6,6 @@ Q converges to the optimal values if every pair is visited for ever. π is greed
 under the default steps is an average of Q, and otherwise Q itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 

@@ -9,8 +9,6 @@ to the values of the best policy that explores with probability ε, and to the o
 decays (Singh et al. 2000, for λ = 0). From a log, it learns the values of the logged behaviour.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -8,8 +8,6 @@ With e = ρ(γλe + φ), and both lines using the old θ and w:
 β = 0 is TDC, and a large β is TD. The limit is TDC's, on one timescale if need be.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

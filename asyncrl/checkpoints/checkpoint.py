@@ -21,7 +21,7 @@ class Checkpoint(NamedTuple):
     arrays: Arrays
 
     @classmethod
-    def of(cls, frame: Frame, given: dict[str, Any], notes: dict[str, Any]) -> "Checkpoint":
+    def of(cls, frame: Frame, given: dict[str, Any], notes: dict[str, Any]) -> Checkpoint:
         """`given` is what the constructor needs to make the same agent again."""
         arrays, problem = frame.saved(), frame.problem
         named = {"obs": problem.states and problem.states.labels, "action": problem.actions.labels}
@@ -35,7 +35,7 @@ class Checkpoint(NamedTuple):
         return cls(header | notes, arrays)
 
     @classmethod
-    def read(cls, path: PathLike) -> "Checkpoint":
+    def read(cls, path: PathLike) -> Checkpoint:
         header, arrays = archive.read(path, "checkpoint")
         return cls(migrations.header_of(header), arrays)
 

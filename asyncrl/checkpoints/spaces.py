@@ -49,4 +49,4 @@ def is_same(description: Any, other: Any) -> bool:
         return all(is_same(description.get(key), other.get(key)) for key in keys)
     if description == other or not (isinstance(description, list) and isinstance(other, list)):
         return description == other
-    return len(description) == len(other) and all(map(is_same, description, other))
+    return len(description) == len(other) and all(map(is_same, description, other, strict=True))

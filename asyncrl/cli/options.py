@@ -9,7 +9,7 @@ import click
 from asyncrl import validation
 from asyncrl.cli.recipes import FEATURE_KINDS, literal
 
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 _STEPS = ("critic", "actor", "theta", "w")
 _STEP_HELP = "A number, or a power law as INITIAL,EXPONENT[,OFFSET]."
 _POLICY_HELP = "'optimal', 'uniform', a checkpoint, a .npy table, or a .csv as `solve` writes."

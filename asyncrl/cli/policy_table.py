@@ -10,7 +10,7 @@ from asyncrl.files.header import Header
 from asyncrl.files.tables import Table
 from asyncrl.mdp import FiniteMDP
 
-ByLabel = dict[Hashable, dict[Hashable, float]]
+type ByLabel = dict[Hashable, dict[Hashable, float]]
 _NAMES = {"state": ("s", "obs"), "action": ("a",), "probability": ("p", "prob"), "state_rows": ()}
 
 

@@ -27,7 +27,7 @@ FEATURE_KINDS = "one-hot, random:N, aggregation:N, tiles:N, fourier:N or a .npy"
 def literal(text: str) -> Any:
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

@@ -1,16 +1,11 @@
 """A sweep's settings in a TOML file."""
 
-import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
 from asyncrl.cli import recipes
 from asyncrl.files import archive
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _KINDS: dict[str, tuple[type, ...]] = {
     "learners": (str, list),

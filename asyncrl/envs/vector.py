@@ -14,7 +14,7 @@ from asyncrl.jit import Kernel
 from asyncrl.mdp import FiniteMDP
 from asyncrl.mdp.sampler import Sampler
 
-Columns = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Columns = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class FiniteMDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):

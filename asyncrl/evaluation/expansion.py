@@ -26,7 +26,7 @@ class Expansion(NamedTuple):
     surprises: np.ndarray  # the change from one more such row, with its worst or its best outcome
     curvature: float = 0.0  # the second-order change, one standard error along the gradient
 
-    def minus(self, other: "Expansion") -> "Expansion":
+    def minus(self, other: Expansion) -> Expansion:
         return Expansion(
             self.value - other.value,
             self.terms - other.terms,

@@ -68,7 +68,7 @@ class Improvement:
             found.setdefault(self.state_labels[s], {})[self.action_labels[a]] = self.pi[s, a].item()
         return found
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         """A row for each action that `pi` takes in a logged state, the likeliest first."""
         import pandas as pd
 

@@ -80,7 +80,7 @@ class NumberedLog:
     def initial(self) -> np.ndarray:
         return np.bincount(self.starts, self.start_weights, len(self.places))
 
-    def starting_in(self, rows: np.ndarray) -> "NumberedLog":
+    def starting_in(self, rows: np.ndarray) -> NumberedLog:
         """With only the starts among the mask `rows`, if those are enough to go by."""
         assert self.start_rows is not None
         if (kept := rows[self.start_rows]).sum() < _ENOUGH_STARTS:
@@ -174,7 +174,7 @@ def _holds_labels(own: Sequence[Hashable] | None, before: np.ndarray, after: np.
 
 def _sums_to_one(start: Element) -> bool:
     values = np.asarray(start) if isinstance(start, list | np.ndarray) else np.zeros(())
-    return values.ndim == 1 and values.dtype.kind == "f" and abs(values.sum() - 1) < 1e-3
+    return values.ndim == 1 and values.dtype.kind == "f" and bool(abs(values.sum() - 1) < 1e-3)
 
 
 def _start_by_label(start: Any, known: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray]:

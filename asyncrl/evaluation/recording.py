@@ -17,7 +17,7 @@ from asyncrl.mdp import FiniteMDP
 from asyncrl.problem import Problem
 from asyncrl.trajectory import Trajectory
 
-Chances = Callable[[Element], np.ndarray]
+type Chances = Callable[[Element], np.ndarray]
 _COLUMNS = {"obs": "i8", "action": "i8", "reward": "f8", "next_obs": "i8", "terminated": "?"}
 _ROW = np.dtype([*_COLUMNS.items(), ("first", "?")], align=True)
 _CHUNK = 2**22

@@ -28,7 +28,7 @@ class Weights(NamedTuple):
         return f"action {self.policy.actions[untried.argmax()]} in state {name}"
 
     @classmethod
-    def plain(cls, sample: NumberedLog, rho: np.ndarray) -> "Weights":
+    def plain(cls, sample: NumberedLog, rho: np.ndarray) -> Weights:
         return cls(rho, np.zeros(len(sample.places)), np.zeros(len(sample.places), bool))
 
 

@@ -36,7 +36,7 @@ class AverageRewardSolution(StationaryPolicy):
     error_bound: float
     iterations: int
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         return labelled_frame(self.mdp, self.actions, "bias", self.bias)
 
 

@@ -33,7 +33,7 @@ class Blocks(NamedTuple):
     left_out: np.ndarray  # their places, up to the first NO_ROW
 
     @classmethod
-    def empty(cls, rows: Rows, rewards: np.ndarray, n_places: int) -> "Blocks":
+    def empty(cls, rows: Rows, rewards: np.ndarray, n_places: int) -> Blocks:
         """With room for any `n_places` rows, which fill whole blocks. Unused room is free."""
         n_entries, n_rows = len(rows.weights), int(np.count_nonzero(np.isfinite(rewards)))
         widest = 2 * n_entries // n_rows + 4

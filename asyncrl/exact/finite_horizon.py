@@ -46,7 +46,7 @@ class FiniteHorizonSolution:
         t = validation.count("t", t, high=len(self.actions) - 1)
         return labelled_policy(self.mdp, self.actions[t])
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         frame = labelled_frame(self.mdp, self.actions, "value", self.V[:-1])
         frame.insert(0, "t", np.arange(len(self.actions)).repeat(self.mdp.n_states))
         return frame

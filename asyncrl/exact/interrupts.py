@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
 
 import numpy as np
 
-Result = TypeVar("Result")
 
-
-def interruptibly(job: Callable[[], Result]) -> Result:
+def interruptibly[Result](job: Callable[[], Result]) -> Result:
     """Run `job` on a thread of its own. An interrupt abandons it, and exiting does not wait."""
     outcome: Future[Result] = Future()
     errors = np.geterr()

@@ -20,7 +20,7 @@ class Jumps(NamedTuple):
     likeliest: np.ndarray  # where a jump most often leads
 
     @classmethod
-    def of(cls, rows: Rows, picks: np.ndarray, ending: np.ndarray, gamma: float) -> "Jumps":
+    def of(cls, rows: Rows, picks: np.ndarray, ending: np.ndarray, gamma: float) -> Jumps:
         """State s follows the row `picks[s]`, or ends with chance `ending[s]`, or by discount."""
         size, room = len(picks), int((rows.offsets[picks + 1] - rows.offsets[picks]).sum())
         ending = (1 - gamma) + gamma * ending

@@ -28,7 +28,7 @@ class _Triangle(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def empty(cls, room: int) -> "_Triangle":
+    def empty(cls, room: int) -> _Triangle:
         return cls(np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room))
 
 

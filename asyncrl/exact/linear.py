@@ -20,7 +20,7 @@ from asyncrl.exact.rows import EPSILON, Rows
 from asyncrl.jit import Kernel
 
 # Takes b, a residual that is small enough, and whether to transpose.
-Inverse = Callable[[np.ndarray, float, bool], np.ndarray]
+type Inverse = Callable[[np.ndarray, float, bool], np.ndarray]
 
 _ELIMINATED_UP_TO = 150  # states
 _FACTORISED_UP_TO = 600
@@ -62,7 +62,7 @@ class System:
     @classmethod
     def of(
         cls, moves: Matrix, ending: np.ndarray, gamma: float = 1.0, transposed: bool = False
-    ) -> "System":
+    ) -> System:
         """`ending` is what each row of the CSR array `moves` falls short of 1 by."""
         return cls(Jumps.of(Rows.of(moves), np.arange(len(ending)), ending, gamma), transposed)
 

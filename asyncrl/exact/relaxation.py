@@ -20,7 +20,7 @@ class Relaxation(NamedTuple):
     gamma: float
 
     @classmethod
-    def of(cls, mdp: FiniteMDP, allowed: np.ndarray, can_stop: np.ndarray) -> "Relaxation":
+    def of(cls, mdp: FiniteMDP, allowed: np.ndarray, can_stop: np.ndarray) -> Relaxation:
         rewards, stopping = np.where(allowed, mdp.R, -np.inf), np.where(can_stop, 0.0, -np.inf)
         return cls(Rows.of(mdp.continuation), rewards, mdp.end_probability, stopping, mdp.gamma)
 

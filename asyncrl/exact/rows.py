@@ -21,17 +21,17 @@ class Rows(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "Rows":
+    def of(cls, matrix: Matrix) -> Rows:
         """A view of a CSR array."""
         indices = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
         offsets, targets = (part.view(np.uint32) for part in indices)
         return cls(offsets, targets, matrix.data.astype(np.float64, copy=False)).frozen()
 
     @classmethod
-    def empty(cls, n_rows: int, room: int) -> "Rows":
+    def empty(cls, n_rows: int, room: int) -> Rows:
         return cls(np.zeros(n_rows + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
 
-    def frozen(self) -> "Rows":
+    def frozen(self) -> Rows:
         """Read-only like a model's own, so that each kernel is compiled once."""
         views = [part.view() for part in self]
         for view in views:

@@ -55,7 +55,7 @@ class Solution(StationaryPolicy):
         """`V` by state label."""
         return dict(zip(self.mdp.state_labels, self.V.tolist(), strict=True))
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         return labelled_frame(self.mdp, self.actions, "value", self.V)
 
 
@@ -66,7 +66,7 @@ def labelled_policy(mdp: FiniteMDP, actions: np.ndarray) -> dict[Hashable, Hasha
 
 def labelled_frame(
     mdp: FiniteMDP, actions: np.ndarray, name: str, values: np.ndarray
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """A row for each state, or for each period and state. A terminal state has no action."""
     import pandas as pd
 

@@ -23,7 +23,7 @@ class Line(NamedTuple):
     high: np.ndarray
 
 
-def axes(ax: "Axes | None") -> "Axes":
+def axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -32,7 +32,7 @@ def axes(ax: "Axes | None") -> "Axes":
 
 
 def lines(
-    ax: "Axes", drawn: list[Line], is_error: bool, ceiling: float = np.inf, marker: str = ""
+    ax: Axes, drawn: list[Line], is_error: bool, ceiling: float = np.inf, marker: str = ""
 ) -> None:
     """An infinite mean is a cross on the edge, in a row of its own for each line."""
     n_lost = 0
@@ -58,7 +58,7 @@ def lines(
     _scale_heights(ax, drawn, is_error, ceiling)
 
 
-def _scale_heights(ax: "Axes", drawn: list[Line], is_error: bool, ceiling: float) -> None:
+def _scale_heights(ax: Axes, drawn: list[Line], is_error: bool, ceiling: float) -> None:
     """Errors that span decades get a log scale, with a linear stretch if some are 0."""
     means = np.concatenate([line.mean for line in drawn])
     means = means[np.isfinite(means)]
@@ -83,7 +83,7 @@ def _scale_heights(ax: "Axes", drawn: list[Line], is_error: bool, ceiling: float
         ax.set_ylim(means.min() - 0.05 * (top - means.min()), top)
 
 
-def scale_if_geometric(ax: "Axes", x: np.ndarray) -> bool:
+def scale_if_geometric(ax: Axes, x: np.ndarray) -> bool:
     """Give the axis a log scale if the sorted `x` are spaced more by ratios than by differences."""
     positive = x[x > 0]
     if (
@@ -111,7 +111,7 @@ def scale_if_geometric(ax: "Axes", x: np.ndarray) -> bool:
     return True
 
 
-def name_ticks(ax: "Axes", names: list[str]) -> None:
+def name_ticks(ax: Axes, names: list[str]) -> None:
     room = max(int(_characters_across(ax) / 1.2 / len(names)) - 1, 1)
     broken = [name if len(name) <= room else name.replace("(", "\n(", 1) for name in names]
     fits = all(len(part) <= room for name in broken for part in name.split("\n"))
@@ -119,7 +119,7 @@ def name_ticks(ax: "Axes", names: list[str]) -> None:
     ax.set_xticks(range(len(names)), labels, rotation=0 if fits else 90)
 
 
-def finish(ax: "Axes") -> "Axes":
+def finish(ax: Axes) -> Axes:
     """The legend goes below, where it hides no curve."""
     from matplotlib.transforms import offset_copy
 
@@ -148,5 +148,5 @@ def plain(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
-def _characters_across(ax: "Axes") -> int:
+def _characters_across(ax: Axes) -> int:
     return int(17 * ax.bbox.width / ax.figure.dpi)

@@ -16,9 +16,9 @@ from asyncrl.schedules import PowerLaw
 
 MAX_RUNS = 10**6
 POLICY_RETURN, EPISODE_RETURN = RETURNS = "policy_return", "episode_return"
-Metric = Callable[[Agent], float]
-Grids = Mapping[str, Any] | Iterable[Mapping[str, Any]]
-Learners = type[Agent] | Iterable[type[Agent]] | Mapping[type[Agent], Grids | None]
+type Metric = Callable[[Agent], float]
+type Grids = Mapping[str, Any] | Iterable[Mapping[str, Any]]
+type Learners = type[Agent] | Iterable[type[Agent]] | Mapping[type[Agent], Grids | None]
 
 
 class Setting(NamedTuple):

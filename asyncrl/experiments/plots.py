@@ -39,8 +39,8 @@ def learning_curves(
     metric: str | None = None,
     best_only: bool = True,
     by: str = "area",
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Means over seeds with 95% bands, for each learner's best setting or for all settings."""
     metric, n_steps = result.metric(metric), len(result.steps)
     curves, lines = result.mean_curves(metric), []
@@ -66,10 +66,10 @@ def sensitivity(
     parameter: str,
     metric: str | None = None,
     by: str = "area",
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     per: str | None = None,
-) -> "Axes":
+) -> Axes:
     """Each learner's score against one setting, with the others at their best.
 
     With `per`, there is one line for each value of that second setting.
@@ -107,8 +107,8 @@ def grid_policy(
     env: Environment,
     policy: Policy = None,
     values: ArrayLike | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Arrows for `policy` over `values`, by default the optimal ones.
 
     The environment is a grid world, FrozenLake or CliffWalking.
@@ -157,8 +157,8 @@ def path_and_limit(
     step: int = 0,
     window: float | None = None,
     labels: Sequence[str] | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The components that move most, on the algorithm's time, beside the limit from `step` on."""
     left = path.times[-1] - path.times[np.searchsorted(path.steps, step, side="right") - 1]
     window = left if window is None else window

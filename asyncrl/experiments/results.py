@@ -50,7 +50,7 @@ class SweepResult:
             raise ValueError(f"{progress}: run the sweep again")
 
     @classmethod
-    def load(cls, folder: PathLike) -> "SweepResult":
+    def load(cls, folder: PathLike) -> SweepResult:
         return cls(*store.read(folder))
 
     def metric(self, name: str | None = None) -> str:
@@ -66,7 +66,7 @@ class SweepResult:
         """Whether more is better, as for a return."""
         return self.metric(metric) in RETURNS
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self) -> DataFrame:
         """One row per run and step."""
         n_seeds, n_steps = len(self.seeds), len(self.steps)
         return self._frame(
@@ -77,7 +77,7 @@ class SweepResult:
             diverged=np.repeat(self.diverged.ravel(), n_steps),
         )
 
-    def mean_curves(self, metric: str | None = None, confidence: float = 0.95) -> "DataFrame":
+    def mean_curves(self, metric: str | None = None, confidence: float = 0.95) -> DataFrame:
         """One row per setting and step, with Student's interval for the mean over seeds."""
         columns = _interval(self.curves[self.metric(metric)], confidence)
         flat = {name: column.ravel() for name, column in columns.items()}
@@ -85,14 +85,14 @@ class SweepResult:
 
     def summary(
         self, metric: str | None = None, by: str = "area", confidence: float = 0.95
-    ) -> "DataFrame":
+    ) -> DataFrame:
         """One row per setting, scored by the mean over the curve ("area") or its end ("final")."""
         columns = _interval(self._scores(self.metric(metric), by), confidence)
         return self._frame(1, **columns, diverged=self.diverged.sum(axis=1))
 
     def best(
         self, metric: str | None = None, by: str = "area", maximize: bool | None = None
-    ) -> "DataFrame":
+    ) -> DataFrame:
         """Each learner's best row of `summary`, the best first.
 
         Returns are maximised and errors minimised. For a metric of your own, give `maximize`.
@@ -135,7 +135,7 @@ class SweepResult:
             area = np.nansum(curve, axis=-1) / (~np.isnan(curve)).sum(axis=-1)
         return np.where(self.diverged & np.isfinite(area), np.nan, area)
 
-    def _frame(self, rows_per_setting: int, **columns: Any) -> "DataFrame":
+    def _frame(self, rows_per_setting: int, **columns: Any) -> DataFrame:
         import pandas as pd
 
         frame = pd.DataFrame(self.settings)

@@ -15,7 +15,7 @@ from asyncrl.mdp import FiniteMDP
 from asyncrl.problem import Problem
 
 _LONGEST_EPISODE = 1000  # where there is no time limit, since a greedy policy may loop for ever
-Chooser = Callable[[Element, np.ndarray | None], np.ndarray]
+type Chooser = Callable[[Element, np.ndarray | None], np.ndarray]
 
 
 class PolicyReturn:

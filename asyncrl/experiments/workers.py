@@ -11,7 +11,7 @@ from asyncrl.experiments.batches import run_batch
 from asyncrl.experiments.plan import Batch, Plan
 from asyncrl.jit.fingerprint import can_import
 
-Batches = Generator[Batch, None, None]
+type Batches = Generator[Batch]
 # Rough costs in seconds, which only decide how the work is shared out.
 _COMPILED_STEP, _PYTHON_STEP, _RUN, _PROCESS_START, _BATCH = 3e-8, 1e-5, 1e-3, 1.5, 0.15
 

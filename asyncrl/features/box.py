@@ -15,7 +15,7 @@ from asyncrl.jit import Kernel
 MAX_AXES = 256  # of the default features
 _MAX_AXES_OF_A_GRID = 128  # a table with more entries is taken for an image
 
-Encoder = Any
+type Encoder = Any
 """A `@compiled` NamedTuple with two methods, each given one flat float64 observation `x`.
 
 `notice(x)` lets the map take its scale from what a learner meets, and says whether it changed.

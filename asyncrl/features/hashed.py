@@ -107,7 +107,7 @@ class HashedTiles(BoxFeatures):
         tilings["keys"] = generator.integers(2**64, size=shape, dtype=np.uint64) | np.uint64(1)
         self.encoder = HashEncoder(np.zeros(self.n_axes, _SCALE), tilings, n_slots, warm_up)
 
-    def fit(self, observations: ArrayLike) -> "HashedTiles":
+    def fit(self, observations: ArrayLike) -> HashedTiles:
         """Take the scale from all of `observations`, and keep it fixed from now on."""
         points, scales = self._points(observations), self.encoder.scales
         if len(points) < 2:

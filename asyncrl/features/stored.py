@@ -53,7 +53,7 @@ def check(features: BoxFeatures) -> None:
 
 
 def _arrays(features: BoxFeatures) -> Arrays:
-    found = Arrays()
+    found: Arrays = {}
     for name, part in features.encoder._asdict().items():
         if isinstance(part, np.ndarray):
             columns = part.dtype.names or ()

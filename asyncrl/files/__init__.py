@@ -31,7 +31,7 @@ def is_table(path: PathLike) -> bool:
     return table_format(path) is not None
 
 
-def write_table(path: PathLike, frame: "pd.DataFrame") -> None:
+def write_table(path: PathLike, frame: pd.DataFrame) -> None:
     from asyncrl.files import formats  # pandas is slow to import
 
     formats.write(path, frame)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-Columns = Mapping[str, str | Sequence[str] | None]
+type Columns = Mapping[str, str | Sequence[str] | None]
 """From our name to the table's, to several of the table's, or to None if it has no such column."""
 
 

@@ -49,7 +49,7 @@ class Table:
         self._factorised: dict[str, tuple[np.ndarray, pd.Series]] = {}
 
     @classmethod
-    def read(cls, path: PathLike, header: Header, as_text: bool = True) -> "Table":
+    def read(cls, path: PathLike, header: Header, as_text: bool = True) -> Table:
         """Read a file whose header, maybe under a title, has the required columns."""
         frame, separator = formats.read(path, header, as_text)
         table = cls(frame, header, separator)
@@ -252,7 +252,7 @@ def _typed_number(cell: str) -> float | None:
     scale, digits = 100 if digits.endswith("%") else 1, digits.removesuffix("%").strip()
     try:
         return float(Fraction(digits) if "/" in digits else digits) / scale
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 

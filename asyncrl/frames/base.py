@@ -19,8 +19,8 @@ from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
-Observations = Numbering | SeenStates | RecentObservations
-Rows = int | slice | np.ndarray
+type Observations = Numbering | SeenStates | RecentObservations
+type Rows = int | slice | np.ndarray
 EVERYWHERE = slice(None)
 
 

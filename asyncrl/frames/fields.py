@@ -12,8 +12,8 @@ from asyncrl.aliases import Arrays
 from asyncrl.jit import Records, aligned_zeros
 from asyncrl.jit.lanes import padded
 
-Axis = str | int  # "state", "action", "feature", "stream", a pool's counter, or a length
-Rule = Any  # a compiled NamedTuple
+type Axis = str | int  # "state", "action", "feature", "stream", a pool's counter, or a length
+type Rule = Any  # a compiled NamedTuple
 
 
 class Field(NamedTuple):
@@ -59,7 +59,8 @@ class State:
     """
 
     def __init__(self, fields: Mapping[str, Field], sizes: dict[Axis, int]) -> None:
-        self.fields, self.arrays = dict(fields), Arrays()
+        self.fields = dict(fields)
+        self.arrays: Arrays = {}
         first_axes = {field.axes[0] for field in fields.values()}
         self.pools = [name for name in fields if name in first_axes - sizes.keys()]
         self.sizes = sizes | dict.fromkeys(self.pools, 0)
@@ -107,7 +108,7 @@ class State:
         moved = {name: field for name, field in self.fields.items() if field.axes[:1] == (axis,)}
         try:
             self._allocate(moved)
-        except (ValueError, MemoryError):
+        except ValueError, MemoryError:
             self.sizes, self.arrays = sizes, old
             raise
         for name in moved:

@@ -68,7 +68,7 @@ class Run(NamedTuple):
     tally: Records
 
     @classmethod
-    def begin(cls, n_streams: int, seed: np.uint64) -> "Run":
+    def begin(cls, n_streams: int, seed: np.uint64) -> Run:
         run = cls(aligned_zeros((n_streams,), _STREAM), aligned_zeros((1,), _TALLY))
         run.streams["state"], run.tally["seed"] = NOWHERE, seed
         return run

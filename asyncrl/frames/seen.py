@@ -94,7 +94,7 @@ class SeenStates:
     def _part(self, element: Element, path: tuple[Any, ...]) -> Element:
         try:
             return functools.reduce(operator.getitem, path, element)
-        except (KeyError, IndexError, TypeError):
+        except KeyError, IndexError, TypeError:
             raise ValueError(f"obs does not have the parts of {self.space}") from None
 
     def _name(self, key: bytes) -> Hashable:

@@ -48,7 +48,7 @@ def load(name: str) -> CompileResult | None:
     context.refresh()
     try:
         return CompileResult._rebuild(context, *pickle.loads(payload))
-    except (ImportError, AttributeError):  # it names something that has moved since
+    except ImportError, AttributeError:  # it names something that has moved since
         return None
 
 

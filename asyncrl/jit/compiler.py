@@ -9,9 +9,10 @@ import functools
 import inspect
 import math
 import sys
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -23,9 +24,7 @@ from numpy.typing import DTypeLike
 from asyncrl.jit import cache, mistakes
 from asyncrl.jit.fingerprint import Fingerprint
 
-Records = Any  # a structured array; compiled code reads its fields as attributes
-Function = TypeVar("Function", bound=Callable[..., Any])
-Struct = TypeVar("Struct", bound=type)
+type Records = Any  # a structured array; compiled code reads its fields as attributes
 
 CACHE_LINE = 64
 _HUGE_PAGE = 2**21
@@ -33,13 +32,13 @@ _OWNS_DATA = 4  # NumPy's flag
 _INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled code call `function`, at no cost."""
     register_jitable(**_INLINED)(function)
     return function
 
 
-def compiled(struct: Struct) -> Struct:
+def compiled[Struct: type](struct: Struct) -> Struct:
     """Let compiled code call the methods of a NamedTuple class.
 
     The method is chosen from the type, so one generic driver serves every learner and
@@ -57,7 +56,8 @@ def _declare_method(struct: type, name: str) -> None:
     def find(self: Any, *args: Any) -> Any:
         return vars(self.instance_class)[name]
 
-    vars(find)["__signature__"] = inspect.signature(vars(struct)[name])
+    method = vars(struct)[name]  # its annotations may name the class, which is not bound yet
+    vars(find)["__signature__"] = inspect.signature(method, annotation_format=Format.FORWARDREF)
     overload(find, strict=False, jit_options=_INLINED)(find)
     key = f"{name} {id(find)}"  # Numba lowers all methods of one key by the same overload
     template = make_overload_method_template(numba.types.BaseNamedTuple, key, find, inline="never")

@@ -13,7 +13,7 @@ from asyncrl.jit.compiler import inline
 from asyncrl.jit.lanes import add_product, if_at_least, load, store, width
 from asyncrl.jit.primitives import NEGLIGIBLE, as_float, seldom
 
-Row = Any
+type Row = Any
 
 
 @inline

@@ -13,7 +13,7 @@ from asyncrl.jit.compiler import Records, compiled, inline
 from asyncrl.jit.lanes import WIDEST, add_product, if_at_least, load, store
 from asyncrl.jit.primitives import NEGLIGIBLE, flush
 
-Vector = Any  # Dense or Sparse, whichever the features are
+type Vector = Any  # Dense or Sparse, whichever the features are
 _NARROW = 128  # features; beyond, compiling for each width gains nothing
 _FADED = 1e-18  # of its feature's size; a sparse trace drops an entry that is lost in rounding
 
@@ -29,7 +29,7 @@ class Dense(NamedTuple):
     values: np.ndarray  # padded with zeros to whole blocks
     scale: float
 
-    def times(self, factor: float) -> "Dense":
+    def times(self, factor: float) -> Dense:
         return Dense(self.values, self.scale * factor)
 
     def dot(self, weights: np.ndarray) -> float:
@@ -40,7 +40,7 @@ class Dense(NamedTuple):
         for i in range(0, len(self.values), WIDEST):
             store(target, i, add_product(load(target, i), scale, load(self.values, i)))
 
-    def add_along_with(self, target: np.ndarray, other: "Dense") -> None:
+    def add_along_with(self, target: np.ndarray, other: Dense) -> None:
         scale, other_scale = flush(self.scale), flush(other.scale)
         for i in range(0, len(self.values), WIDEST):
             partial = add_product(load(target, i), other_scale, load(other.values, i))
@@ -57,7 +57,7 @@ class Sparse(NamedTuple):
     values: np.ndarray
     scale: float
 
-    def times(self, factor: float) -> "Sparse":
+    def times(self, factor: float) -> Sparse:
         return Sparse(self.indices, self.values, self.scale * factor)
 
     def dot(self, weights: np.ndarray) -> float:
@@ -71,7 +71,7 @@ class Sparse(NamedTuple):
         for k in range(len(self.values)):
             target[self.indices[k]] += scale * self.values[k]
 
-    def add_along_with(self, target: np.ndarray, other: "Sparse") -> None:
+    def add_along_with(self, target: np.ndarray, other: Sparse) -> None:
         self.add_to(target)
         other.add_to(target)
 
@@ -119,7 +119,7 @@ class SparseMatrix(NamedTuple):
         return Sparse(self.indices[begin:end], self.values[begin:end], 1.0)
 
 
-FeatureMatrix = DenseMatrix | NarrowMatrix | SparseMatrix
+type FeatureMatrix = DenseMatrix | NarrowMatrix | SparseMatrix
 
 
 @compiled

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-Labels = Sequence[Hashable]
+type Labels = Sequence[Hashable]
 
 _SHADES, _NO_VALUE, _WHITE, _BLACK = 239, 239, 240, 255  # places in the palette
 _RAMP = np.array([(13, 22, 64), (38, 96, 150), (62, 170, 150), (190, 220, 110), (255, 250, 200)])

@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     streams: np.ndarray
 
     @classmethod
-    def of(cls, *columns: ArrayLike | None) -> "Batch":
+    def of(cls, *columns: ArrayLike | None) -> Batch:
         """Typed alike whatever their source, so that one compiled `replay` serves all."""
         arrays = (
             np.ascontiguousarray(() if column is None else column, kind).view()
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
         return cls(*map(frozen, arrays))
 
     @classmethod
-    def blank(cls, n_rows: int) -> "Batch":
+    def blank(cls, n_rows: int) -> Batch:
         return cls(*(np.zeros(n_rows, kind) for kind in _COLUMN_TYPES))
 
 

@@ -27,7 +27,7 @@ class Shortcut(NamedTuple):
     observe: Callable[..., int]
 
     @classmethod
-    def of(cls, frame: Frame, example: Element) -> "Shortcut":
+    def of(cls, frame: Frame, example: Element) -> Shortcut:
         """For observations like `example`. Without a `dtype`, there is none."""
         ring, learner = frame.observations, frame.learner
         if isinstance(ring, RecentObservations) and isinstance(learner, Encoded):

@@ -36,7 +36,7 @@ def read(path: PathLike, columns: Columns | None = None) -> dict[str, Any]:
         return _arguments(tables.Table.read(path, header))
 
 
-def write(path: PathLike, mdp: "FiniteMDP") -> None:
+def write(path: PathLike, mdp: FiniteMDP) -> None:
     states, actions = _cells(mdp.state_labels), _cells(mdp.action_labels)
     lists, shape = mdp.transitions, mdp.action_mask.shape
     # Rows without an outcome fix the order of the labels, and name the terminal states.

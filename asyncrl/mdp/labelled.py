@@ -10,7 +10,7 @@ import numpy as np
 from asyncrl import validation
 from asyncrl.mdp.transitions import Transitions
 
-Row = Sequence[Any]  # state, action, next_state, probability, reward[, terminated]
+type Row = Sequence[Any]  # state, action, next_state, probability, reward[, terminated]
 
 _BATCH = 512  # rows held as Python objects, which take ten times the room of arrays
 

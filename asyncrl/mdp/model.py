@@ -70,7 +70,7 @@ class FiniteMDP:
         self.__setstate__(parts | {"gamma": gamma})
 
     @classmethod
-    def from_env(cls, env: Environment, gamma: float | None = None) -> "FiniteMDP":
+    def from_env(cls, env: Environment, gamma: float | None = None) -> FiniteMDP:
         """The model of one of our environments, or of any with a toy-text `P` table.
 
         `gamma=None` means the model's own discount if it has one, else 0.99.
@@ -88,7 +88,7 @@ class FiniteMDP:
         return cls(**labelled.from_toy_text(core), gamma=0.99 if gamma is None else gamma)
 
     @classmethod
-    def from_mdptoolbox(cls, P: Matrix, R: Matrix, gamma: float, **options: Any) -> "FiniteMDP":
+    def from_mdptoolbox(cls, P: Matrix, R: Matrix, gamma: float, **options: Any) -> FiniteMDP:
         """From pymdptoolbox's layout: one dense or sparse S×S matrix per action.
 
         A reward of −inf marks an illegal action.
@@ -96,7 +96,7 @@ class FiniteMDP:
         return cls(**arrays.with_options(arrays.from_mdptoolbox(P, R), options), gamma=gamma)
 
     @classmethod
-    def from_quantecon(cls, ddp: Any, **options: Any) -> "FiniteMDP":
+    def from_quantecon(cls, ddp: Any, **options: Any) -> FiniteMDP:
         """From a QuantEcon `DiscreteDP`, in any of its forms."""
         return cls(**arrays.with_options(arrays.from_quantecon(ddp), options))
 
@@ -110,7 +110,7 @@ class FiniteMDP:
         *,
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         """From rows `(state, action, next_state, probability, reward[, terminated])`.
 
         Labels are any hashable values, in the order of `states` and `actions` if given. An
@@ -128,7 +128,7 @@ class FiniteMDP:
         initial: Any,
         gamma: float,
         terminal: Iterable[Hashable] | Callable[[Any], bool] = (),
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         """The states reachable from `initial` through `outcomes(state, action)`.
 
         That gives rows `(next_state, probability, reward[, terminated])`. `actions` and
@@ -140,14 +140,14 @@ class FiniteMDP:
         return mdp
 
     @classmethod
-    def from_trajectory(cls, log: Trajectory, gamma: float) -> "FiniteMDP":
+    def from_trajectory(cls, log: Trajectory, gamma: float) -> FiniteMDP:
         """The model of a Trajectory's counts. An action never taken in a state is illegal there."""
         return cls(**counts.from_trajectory(log), gamma=gamma)
 
     @classmethod
     def load(
         cls, path: PathLike, gamma: float | None = None, columns: Columns | None = None
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         """Read a `.npz` or a table. `gamma` overrides the file's, and is needed if it has none.
 
         `columns` maps our names for a table's columns to the file's.
@@ -169,7 +169,7 @@ class FiniteMDP:
         """Write a `.npz` or a table, such as a `.csv`. What the format cannot hold is an error."""
         _format_of(path).write(path, self)
 
-    def with_gamma(self, gamma: float) -> "FiniteMDP":
+    def with_gamma(self, gamma: float) -> FiniteMDP:
         """The same model under another discount. Nothing is copied."""
         if validation.number("gamma", gamma, 0, 1) == self.gamma:
             return self
@@ -236,7 +236,7 @@ class FiniteMDP:
             f"{len(self.transitions.rewards):,} transitions, gamma={self.gamma:g})"
         )
 
-    def __deepcopy__(self, memo: object) -> "FiniteMDP":
+    def __deepcopy__(self, memo: object) -> FiniteMDP:
         return self  # Gymnasium deep-copies the arguments of `make`
 
     def __getstate__(self) -> dict[str, Any]:

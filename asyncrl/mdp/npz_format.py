@@ -13,7 +13,7 @@ _TABLES = ("initial", "terminal", "action_mask", "reward_std")
 _LABELS = ("state_labels", "action_labels")
 
 
-def write(path: PathLike, mdp: "FiniteMDP") -> None:
+def write(path: PathLike, mdp: FiniteMDP) -> None:
     header = {"gamma": mdp.gamma} | {name: _to_json(getattr(mdp, name)) for name in _LABELS}
     tables = {name: getattr(mdp, name) for name in _TABLES}
     archive.write(path, "model", header, mdp.transitions._asdict() | tables)

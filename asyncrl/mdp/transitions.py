@@ -24,7 +24,7 @@ class Transitions(NamedTuple):
     terminated: np.ndarray
 
     @classmethod
-    def from_columns(cls, n_pairs: int, pairs: Any, *columns: Any) -> "Transitions":
+    def from_columns(cls, n_pairs: int, pairs: Any, *columns: Any) -> Transitions:
         """From one row per outcome, in any order."""
         check_size(n_pairs, len(pairs))
         pairs = np.asarray(pairs, np.int64)
@@ -50,16 +50,16 @@ class Transitions(NamedTuple):
     def pair_of(self, outcome: int) -> int:
         return int(np.searchsorted(self.offsets, outcome, side="right")) - 1
 
-    def keep(self, wanted: np.ndarray) -> "Transitions":
+    def keep(self, wanted: np.ndarray) -> Transitions:
         if wanted.all():
             return self
         offsets = np.concatenate([[0], np.cumsum(self.total(wanted.astype(np.int32)))])
         return Transitions(offsets, *(column[wanted] for column in self[1:]))
 
-    def frozen(self) -> "Transitions":
+    def frozen(self) -> Transitions:
         return Transitions(*map(validation.frozen, self))
 
-    def typed(self, n_states: int) -> "Transitions":
+    def typed(self, n_states: int) -> Transitions:
         """With the dtypes and index ranges that compiled code relies on."""
         n_outcomes = len(self.next_states)
         offsets = validation.indices("transition offset", self.offsets, n_outcomes + 1)
@@ -77,7 +77,7 @@ class Transitions(NamedTuple):
         checked = (validation.shaped("a transition list", c, (n_outcomes,)) for c in columns)
         return Transitions(offsets.astype(np.int32), *map(np.ascontiguousarray, checked))
 
-    def normalised(self, required: np.ndarray, name_pair: Callable[[int], str]) -> "Transitions":
+    def normalised(self, required: np.ndarray, name_pair: Callable[[int], str]) -> Transitions:
         """Check the numbers of each `required` pair, and make its probabilities sum to 1."""
         limit = validation.MAX_MAGNITUDE
         for name, values, good in (

@@ -33,7 +33,7 @@ class Objective:
     seeks_a_policy = False
     is_cheap = True  # whether a small model's errors may be measured at every logging point
 
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, agent: Agent) -> None:
         self.agent, self.frame, self.problem = agent, agent.frame, agent.problem
 
     @property

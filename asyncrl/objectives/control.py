@@ -25,7 +25,7 @@ class OptimalPolicy(Objective):
     seeks_a_policy = True
     epsilon = 0.0  # the exploration that the learned values include
 
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         mdp = self.problem.mdp
         if mdp is not None and mdp.gamma == 1 and not mdp.transitions.terminated.any():
@@ -85,7 +85,7 @@ class OptimalPolicy(Objective):
 class SoftOptimalPolicy(OptimalPolicy):
     """The best policy that explores as the learner does. If ε decays, that is the best of all."""
 
-    def __init__(self, agent: "ControlAgent") -> None:
+    def __init__(self, agent: ControlAgent) -> None:
         super().__init__(agent)
         epsilon = agent.frame.epsilon
         self.epsilon = 0.0 if isinstance(epsilon, PowerLaw) else epsilon

@@ -16,7 +16,7 @@ from asyncrl.frames.prediction.frame import PredictionFrame
 from asyncrl.frames.prediction.warm_start import COVERAGE
 from asyncrl.mdp import FiniteMDP
 
-Gain = Callable[[np.ndarray, np.ndarray], Matrix]
+type Gain = Callable[[np.ndarray, np.ndarray], Matrix]
 _LEGS = (1 / 64, 1 / 8, 1 / 2, 1)  # of the way; each costs one factorisation
 _STEPS_PER_LEG = 48
 

@@ -25,11 +25,11 @@ _CHEAP_FEATURES = 512
 class TDFixedPoint(Objective):
     """Reached along θ̇ = G·(b − Aθ), where the learner gives its gain G."""
 
-    agent: "PredictionAgent"
+    agent: PredictionAgent
     frame: PredictionFrame
     size_of_error = "relative_distance"
 
-    def __init__(self, agent: "PredictionAgent") -> None:
+    def __init__(self, agent: PredictionAgent) -> None:
         super().__init__(agent)
         self.is_cheap = self.frame.encoding.n_features <= _CHEAP_FEATURES
         if len(agent.step_names) == 2:

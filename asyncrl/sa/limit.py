@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from asyncrl import validation
 from asyncrl.sa.path import Path
 
-Field = Callable[[Any], Any]  # returns a vector, or the extreme points of a set as rows
+type Field = Callable[[Any], Any]  # returns a vector, or the extreme points of a set as rows
 _Timed = Callable[[np.ndarray, float], np.ndarray]  # of x and the time
 _MOST_POINTS = 10**7
 _MOST_EVALUATIONS = 200_000  # of the field, by the ODE solver

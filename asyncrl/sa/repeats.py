@@ -5,12 +5,11 @@ import pickle
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from asyncrl import validation
 
-Seeds = int | Iterable[int]
-Result = TypeVar("Result")
+type Seeds = int | Iterable[int]
 
 _MOST_SEEDS = 10**6
 _WORTH_PROCESSES = 500_000  # steps of plain Python, which take about as long as starting them
@@ -27,7 +26,7 @@ def listed(seeds: Seeds, family: int | None = None) -> list[Any]:
     return numbers if family is None else [(validation.count("seed", family), k) for k in numbers]
 
 
-def share_out(
+def share_out[Result](
     run: Callable[[Any, threading.Event | None], Result],
     seeds: list[Any],
     n_steps: int,
@@ -46,7 +45,7 @@ def share_out(
     return [run(seed, None) for seed in seeds]
 
 
-def _on_threads(
+def _on_threads[Result](
     run: Callable[[Any, threading.Event], Result], seeds: list[Any], n_threads: int
 ) -> list[Result]:
     stop = threading.Event()

@@ -11,7 +11,7 @@ from typing import Any
 
 from asyncrl.schedules import Step
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """The interface that every learner has."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import inspect
@@ -11,7 +9,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import gymnasium as gym
 import numpy as np
@@ -47,8 +45,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import VecEnv, VecNormalize
-
-Self = TypeVar("Self", bound="Agent")
 
 
 class DivergenceError(FloatingPointError):
@@ -86,7 +82,7 @@ class Agent:
     likely_cause: ClassVar[str] = "the step sizes are too large"  # of a divergence
     __signature__ = _ConstructorSignature()
 
-    def __new__(cls: type[Self], *arguments: Any, **keywords: Any) -> Self:
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         leading = arguments[0] if arguments else keywords.get("policy")
         if isinstance(leading, str) and leading.endswith("Policy"):
             raise TypeError(
@@ -135,7 +131,7 @@ class Agent:
     # Learning
 
     def learn(
-        self: Self,
+        self,
         total_timesteps: int,
         callback: Callback = None,
         progress_bar: bool = False,
@@ -179,7 +175,7 @@ class Agent:
         return self
 
     def learn_from(
-        self: Self, trajectory: Trajectory, callback: Callback = None, progress_bar: bool = False
+        self, trajectory: Trajectory, callback: Callback = None, progress_bar: bool = False
     ) -> Self:
         """Replay a log in compiled code. If any row is refused, nothing is learned."""
         if not isinstance(trajectory, Trajectory):
@@ -438,7 +434,7 @@ class Agent:
 
     @classmethod
     def load(
-        cls: type[Self],
+        cls,
         path: PathLike,
         env: Environment = None,
         *,
@@ -584,7 +580,7 @@ class Agent:
 
     @classmethod
     def _resume(
-        cls: type[Self],
+        cls,
         path: PathLike,
         saved: Checkpoint,
         env: Environment,
@@ -620,7 +616,7 @@ class Agent:
         before = copy.deepcopy(self.frame.saved())
         try:
             yield
-        except (ValueError, TypeError, LookupError, AttributeError):
+        except ValueError, TypeError, LookupError, AttributeError:
             self.frame.restore(before)
             raise
 

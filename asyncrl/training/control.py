@@ -1,7 +1,5 @@
 """The base class of tabular control learners."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 

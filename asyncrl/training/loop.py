@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
     from asyncrl.training.agent import Agent
 
-Hook: TypeAlias = "Callable[[Any], object] | BaseCallback"
-Callback: TypeAlias = "Hook | Sequence[Hook] | None"
+type Hook = Callable[[Any], object] | BaseCallback
+type Callback = Hook | Sequence[Hook] | None
 
 
 class Hooks:
     """A user's `callback` argument, sorted into plain functions and Stable-Baselines3's."""
 
-    def __init__(self, callback: Callback, agent: "Agent") -> None:
+    def __init__(self, callback: Callback, agent: Agent) -> None:
         self.functions: list[Callable[[Any], object]] = []
         theirs = []
         for each in callback if isinstance(callback, (list, tuple)) else [callback]:
@@ -44,7 +44,7 @@ class TrainingLoop:
 
     def __init__(
         self,
-        agent: "Agent",
+        agent: Agent,
         find_driver: Callable[[], Driver],
         hooks: Hooks,
         fail: Callable[[], NoReturn],
@@ -72,7 +72,7 @@ class TrainingLoop:
             raise
 
     def _run_with_hooks(
-        self, reporter: Reporter, n_steps: int, interval: int | None, bar: "tqdm[Any] | None"
+        self, reporter: Reporter, n_steps: int, interval: int | None, bar: tqdm[Any] | None
     ) -> None:
         callbacks, now = self._hooks.sb3, self._frame.num_timesteps
         end, going = now + n_steps, True
@@ -124,7 +124,7 @@ class TrainingLoop:
         return not any(answer is False or answer is np.False_ for answer in answers)
 
 
-def _progress_bar(total: int) -> "tqdm[Any]":
+def _progress_bar(total: int) -> tqdm[Any]:
     from tqdm.auto import tqdm
 
     return tqdm(total=total, unit="step", unit_scale=True)

@@ -1,7 +1,5 @@
 """The base class of linear prediction learners."""
 
-from __future__ import annotations
-
 import abc
 import functools
 import inspect

@@ -22,13 +22,13 @@ _EVEN_POINTS = (20, 100)  # after the dense early ones; a longer run affords mor
 _CHEAP_SPACING = 500_000
 _MOST_POINTS = 1000
 _CLOSING_POINTS = 100  # so many calls of `learn` each end on a point, however short they are
-_UNFLUSHED: set["Reporter"] = set()  # whose last steps are not in their logs yet
+_UNFLUSHED: set[Reporter] = set()  # whose last steps are not in their logs yet
 
 
 class Reporter:
     """With no `root` it writes nothing, but still spaces the points at which callbacks run."""
 
-    def __init__(self, agent: "Agent", root: Path | None, name: str) -> None:
+    def __init__(self, agent: Agent, root: Path | None, name: str) -> None:
         self._agent, self._frame, self.root, self.name = agent, agent.frame, root, name
         self.users_logger: Logger | None = None
         self.folder: Path | None = None
@@ -40,7 +40,7 @@ class Reporter:
         self._n_closings = 0
 
     @property
-    def logger(self) -> "Logger":
+    def logger(self) -> Logger:
         return self.users_logger or self._own_logger
 
     def dump(self) -> None:
@@ -75,7 +75,7 @@ class Reporter:
             if folder.is_dir() and (folder / Path(token).name).exists():
                 self.folder, self.name = folder, folder.name.rpartition("_")[0]
 
-    def successor(self, name: str) -> "Reporter":
+    def successor(self, name: str) -> Reporter:
         """Close this run's log, and begin another."""
         self.close()
         new = Reporter(self._agent, self.root, name)
@@ -155,7 +155,7 @@ class Reporter:
             self._open().add(step, lambda: Point(scalars, {}))
 
     @cached_property
-    def _own_logger(self) -> "Logger":
+    def _own_logger(self) -> Logger:
         folder = self.claim_folder()
         return sb3.make_logger(str(folder) if folder else None, self._add_scalars)
 
@@ -163,7 +163,7 @@ class Reporter:
     def _is_behind(self) -> bool:
         return self._frame.num_timesteps > self.last_step
 
-    def _open(self) -> "RunLog":
+    def _open(self) -> RunLog:
         if self._log is None:
             from asyncrl.logging.run import RunLog
 

@@ -24,7 +24,7 @@ def policy_by_label(frame: Frame) -> dict[Hashable, Hashable]:
     return dict(zip(names(states), chosen, strict=True))
 
 
-def to_dataframe(frame: Frame) -> "DataFrame":
+def to_dataframe(frame: Frame) -> DataFrame:
     import pandas as pd
 
     snapshot, policy = frame.snapshot(), policy_by_label(frame)

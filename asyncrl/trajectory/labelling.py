@@ -9,7 +9,7 @@ from asyncrl import validation
 from asyncrl.aliases import Arrays, Element
 from asyncrl.files import labels
 
-Labels = tuple[Hashable, ...]
+type Labels = tuple[Hashable, ...]
 _KINDS = {"state": ("obs", "next_obs"), "action": ("action",)}
 
 

@@ -103,13 +103,13 @@ class Trajectory:
     @classmethod
     def from_dataframe(
         cls,
-        frame: "pd.DataFrame",
+        frame: pd.DataFrame,
         episode: str | None = None,
         time: str | None = None,
         columns: Columns | None = None,
         *,
         last_row: str | None = None,
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """From a table with one row per step. The other arguments are as for `load`."""
         from asyncrl.trajectory import tabular  # pandas is slow to import
 
@@ -118,12 +118,12 @@ class Trajectory:
         )
 
     @classmethod
-    def from_minari(cls, dataset: Any, behavior_prob: str = "behavior_prob") -> "Trajectory":
+    def from_minari(cls, dataset: Any, behavior_prob: str = "behavior_prob") -> Trajectory:
         """From a Minari dataset. `behavior_prob` names the info entry that holds it, if any."""
         return cls(**sources.from_minari(dataset, behavior_prob))
 
     @classmethod
-    def from_replay_buffer(cls, buffer: Any) -> "Trajectory":
+    def from_replay_buffer(cls, buffer: Any) -> Trajectory:
         """From a Stable-Baselines3 ReplayBuffer: each environment's rows in turn, oldest first."""
         return cls(**sources.from_replay_buffer(buffer))
 
@@ -136,7 +136,7 @@ class Trajectory:
         columns: Columns | None = None,
         *,
         last_row: str | None = None,
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """Read a table with one row per step (CSV, Parquet or Excel), or a `.npz`.
 
         Args:
@@ -180,12 +180,12 @@ class Trajectory:
             }
             archive.write(path, "trajectory", header, self._columns())
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         from asyncrl.trajectory import tabular
 
         return tabular.to_dataframe(self._columns(), self.state_labels, self.action_labels)
 
-    def replace(self, **columns: Any) -> "Trajectory":
+    def replace(self, **columns: Any) -> Trajectory:
         """A copy with some columns changed, such as `behavior_prob`.
 
         New states, or new actions, do not inherit the labels of the old ones.
@@ -199,7 +199,7 @@ class Trajectory:
 
     def renumbered(
         self, state_labels: Sequence[Hashable] | None, action_labels: Sequence[Hashable] | None
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """The log with positions in a model's labels. None leaves those columns as they are.
 
         Plain numbers are taken for labels or for positions, whichever they can be. If they can
@@ -210,7 +210,7 @@ class Trajectory:
         )
         return self.replace(**changes) if changes else self
 
-    def with_numbers_as_labels(self) -> "Trajectory":
+    def with_numbers_as_labels(self) -> Trajectory:
         """A copy whose plain numbers are labels, as text is, and never positions."""
         changes: dict[str, Any] = {}
         if self.state_labels is None:
@@ -224,7 +224,7 @@ class Trajectory:
                     changes[name] = mask[:, labelling.mask_columns(found, mask.shape[1])]
         return self.replace(**changes)
 
-    def with_estimated_behavior(self) -> "Trajectory":
+    def with_estimated_behavior(self) -> Trajectory:
         """A copy whose `behavior_prob` is the action's frequency among rows of the same `obs`."""
         if self.obs.dtype.kind == "f":
             raise ValueError("counting needs discrete observations: supply behavior_prob instead")
@@ -256,7 +256,7 @@ class Trajectory:
     def __len__(self) -> int:
         return len(self.reward)
 
-    def __getitem__(self, rows: Any) -> "Trajectory":
+    def __getitem__(self, rows: Any) -> Trajectory:
         columns = {name: column[rows] for name, column in self._columns().items()}
         return Trajectory(**columns | self._labels())
 

@@ -13,7 +13,7 @@ from asyncrl.jit.rows import Row
 from asyncrl.jit.vectors import FeatureMatrix, Vector
 from asyncrl.schedules import StepSizes
 
-Rule = Any  # a compiled NamedTuple with a field `weights` and a method `update(decision)`
+type Rule = Any  # a compiled NamedTuple with a field `weights` and a method `update(decision)`
 
 # These shape a ScaledPowerLaw of the actor's, and nothing else.
 _HEAD_START = 4000.0  # steps of the critic's, over which the actor's step rises from 0

@@ -16,8 +16,8 @@ from asyncrl.jit.vectors import DenseTraces, NoTraces, SparseMatrix, SparseTrace
 from asyncrl.problem import Problem
 from asyncrl.schedules import PowerLaw
 
-Traces = NoTraces | DenseTraces | SparseTraces
-LinearRule = Any  # a compiled NamedTuple with a field `theta` and a method `update`
+type Traces = NoTraces | DenseTraces | SparseTraces
+type LinearRule = Any  # a compiled NamedTuple with a field `theta` and a method `update`
 
 
 class LinearFrame(Frame):

@@ -11,7 +11,7 @@ from asyncrl.jit.lanes import prefetch
 from asyncrl.jit.primitives import seldom, uniform
 from asyncrl.schedules import Constant, StepSizes
 
-Clocks = tuple[float, float]  # the visits of the state, and of the pair
+type Clocks = tuple[float, float]  # the visits of the state, and of the pair
 # The visits that every action is credited with, and the seed of the rule's own draws.
 SHARED = np.dtype([("prior_visits", np.float64), ("seed", np.uint64)], align=True)
 
