@@ -76,7 +76,7 @@ def _simulate(
         limit or kernels.NO_LIMIT,
     )
     for done in range(0, n_steps, _CHUNK):
-        kernels.simulate(*setting, min(_CHUNK, n_steps - done))
+        kernels.simulate(*setting, None, None, min(_CHUNK, n_steps - done))
     ended = np.append(log["first"][1:], run.streams["state"] == NOWHERE)
     masked = not mdp.action_mask.all()
     return Trajectory(

@@ -52,7 +52,10 @@ class Transition(NamedTuple):
 
 
 class Learner(Protocol):
-    """One that acts differently in each stream also has `behave(state, stream, u)`."""
+    """One that acts differently in each stream also has `behave(state, stream, u)`.
+
+    One with much to read in each state may have `expect(state)`, to start fetching it.
+    """
 
     def act(self, state: int, u: float) -> int:
         """The action to take, given a uniform draw."""

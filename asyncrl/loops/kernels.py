@@ -59,6 +59,17 @@ def _(learner: types.Type, state: int, stream: int, u: float) -> Callable[..., i
     return lambda learner, state, stream, u: learner.act(state, u)
 
 
+def _expect(learner: Learner, state: int) -> None:
+    raise NotImplementedError("only for compiled code")
+
+
+@overload(_expect, strict=False, jit_options={"_nrt": False, "forceinline": True})
+def _(learner: types.Type, state: int) -> Callable[..., None]:
+    if hasattr(learner.instance_class, "expect"):
+        return lambda learner, state: learner.expect(state)
+    return lambda learner, state: None
+
+
 @inline
 def _advance(learner: Learner, run: Run, step: Transition) -> bool:
     """Learn from one transition and count it. False if the learner has diverged."""
@@ -79,8 +90,19 @@ def _advance(learner: Learner, run: Run, step: Transition) -> bool:
 
 
 @Kernel
-def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_steps: int) -> bool:
-    """Act in a known model and learn, taking the streams in turn."""
+def simulate(
+    learner: Learner,
+    run: Run,
+    model: Sampler,
+    time_limit: int,
+    n_streams: int | None,
+    looks_ahead: bool | None,
+    n_steps: int,
+) -> bool:
+    """Act in a known model and learn, taking the streams in turn.
+
+    What depends on an argument that is None is not compiled, which saves a tenth of the time.
+    """
     seed, index, cursor, healthy = run.tally[0].seed, 0, 0, True
     for _ in range(n_steps):
         stream = run.streams[np.uint64(index)]
@@ -92,13 +114,16 @@ def simulate(learner: Learner, run: Run, model: Sampler, time_limit: int, n_step
         u, seed = uniform(seed)
         action = _behave(learner, state, index, u)
         next_state, reward, terminated, seed = model.step(state, action, seed)
-        cursor = model.look_ahead(next_state, seed, cursor)
+        if looks_ahead is not None:
+            cursor = model.look_ahead(next_state, seed, cursor)
+            _expect(learner, next_state)
         cut = length + 1 >= time_limit and length + 1 >= stream.least_length
         step = Transition(state, action, reward, next_state, terminated, cut, first, index, 0.0)
         healthy = _advance(learner, run, step)
         if not healthy:
             break
-        index = index + 1 if index + 1 < len(run.streams) else 0
+        if n_streams is not None:
+            index = index + 1 if index + 1 < n_streams else 0
     run.tally[0].seed = seed
     return healthy
 

@@ -16,7 +16,9 @@ class Simulator(Driver):
     def __init__(self, frame: Frame, mdp: FiniteMDP) -> None:
         super().__init__(frame)
         self.width = len(frame.run.streams)
-        self._arguments = (frame.run, mdp.sampler, frame.episode_limit or kernels.NO_LIMIT)
+        options = self.width if self.width > 1 else None, mdp.sampler.is_large or None
+        limit = frame.episode_limit or kernels.NO_LIMIT
+        self._arguments = (frame.run, mdp.sampler, limit, *options)
         self._simulate = kernels.simulate.bind(frame.learner, *self._arguments, 0)
 
     def advance(self, n_rounds: int) -> bool:
@@ -37,5 +39,6 @@ class _Frozen(NamedTuple):
 def sample_return(learner: Learner, mdp: FiniteMDP, time_limit: int, n_steps: int) -> float:
     """The mean return of some episodes in which `learner` acts and learns nothing."""
     run = Run.begin(1, np.uint64(0))  # the same luck each time makes a smoother curve
-    kernels.simulate(_Frozen(learner), run, mdp.sampler, time_limit, max(n_steps, time_limit))
+    n_steps = max(n_steps, time_limit)
+    kernels.simulate(_Frozen(learner), run, mdp.sampler, time_limit, None, None, n_steps)
     return float(run.recent_episodes()[0].mean())

@@ -61,8 +61,6 @@ class Sampler(NamedTuple):
         Also touch the slots at `cursor`, and return where to go on. A slot is drawn so seldom
         that, on a busy machine, it has left the shared cache by then.
         """
-        if not self.is_large:
-            return 0
         first = (state * self.width + below(self.width, uniform(seed)[1])[0]) * self.n_actions
         prefetch(self.slots, first)
         prefetch(self.slots, first + self.n_actions - 1)

@@ -78,6 +78,9 @@ class Explorer(NamedTuple):
     def act(self, state: int, u: float) -> int:
         return self.inner.act(state, u)
 
+    def expect(self, state: int) -> None:
+        self.inner.expect(state)
+
     def behave(self, state: int, index: int, u: float) -> int:
         stream = self.streams[np.uint64(index)]
         if stream.kind == EPSILON_GREEDY:

@@ -67,11 +67,13 @@ class Tabular(NamedTuple):
         return rows.sample(row.pi, self.epsilon.at(rows.total(row.visits) + 1), row.uniform, u)
 
     def update(self, step: Transition) -> float:
-        prefetch(self.table, step.next_state)
         return self.apply_rule(step, None, self.count_visit(step))
 
     def row(self, state: int) -> Records:
         return self.table[np.uint64(state)]
+
+    def expect(self, state: int) -> None:
+        prefetch(self.table, state)
 
     def discount(self) -> float:
         return self.gamma
@@ -117,6 +119,9 @@ class Delayed(NamedTuple):
 
     def row(self, state: int) -> Records:
         return self.inner.row(state)
+
+    def expect(self, state: int) -> None:
+        self.inner.expect(state)
 
     def discount(self) -> float:
         return self.inner.gamma
