@@ -15,8 +15,7 @@ from asyncrl.jit.primitives import below, choose, normal, seldom, uniform
 from asyncrl.mdp.transitions import Transitions
 
 _PADDING_ALLOWED = 2**16  # slots that are cheap, however ragged the model
-_FITS_FIRST_CACHE = 2**16  # bytes, on a typical processor
-_FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24
+_FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24  # bytes, on a typical processor
 _LINES_PER_STEP = 4
 
 
@@ -103,7 +102,7 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
         reward_per_pair=per_pair,
         noise=reward_std.flatten() if reward_std.any() else np.zeros(0),
         starts=_alias_table(starts.typed(len(initial)).frozen(), len(states), 0, 1, np.zeros(0)),
-        is_large=slots.nbytes > _FITS_FIRST_CACHE,
+        is_large=slots.nbytes > _FITS_OWN_CACHE / 2,  # the learner needs room too
         refresh_stride=CACHE_LINE // slots.itemsize if needs_refreshing else 0,
     )
 
