@@ -1,5 +1,9 @@
-"""Regenerate the published comparisons: tables on stdout, and figures in `figures/`."""
+"""Regenerate the published comparisons: tables on stdout, and figures in `figures/`.
 
+python scripts/reproduce.py [STUDY ...]
+"""
+
+import sys
 import warnings
 from pathlib import Path
 
@@ -130,14 +134,14 @@ def maximisation_bias():
     return figure
 
 
-def control():
+def control(n_seeds=10, n_steps=10**7):
     figure, axes = panels(2, 4)
     names = [name for name, entry in envs.LIBRARY.items() if entry.task == "control"]
-    points = np.geomspace(100, 10**7, 21).round().astype(int)
-    print("\nControl with default settings: mean relative regret after 10^5 and 10^7 steps")
+    points = np.geomspace(100, n_steps, 21).round().astype(int)
+    print(f"\nDefault control: mean relative regret after {points[12]:,} and {n_steps:,} steps")
     for name, ax in zip(names, axes.flat, strict=True):
         result = sweep(
-            [ActorCritic, QLearning], name, seeds=10, total_timesteps=10**7, points=points
+            [ActorCritic, QLearning], name, seeds=n_seeds, total_timesteps=n_steps, points=points
         )
         actor, greedy = result.curves["relative_regret"].mean(axis=1)[:, [12, -1]].round(4)
         print(f"{name:<22} ActorCritic {actor}  QLearning {greedy}")
@@ -149,4 +153,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", asyncrl.AssumptionWarning)
     Path("figures").mkdir(exist_ok=True)
     for study in (baird, random_walk, collision, cliff_walking, maximisation_bias, control):
-        study().savefig(f"figures/{study.__name__}.png")
+        if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            study().savefig(f"figures/{study.__name__}.png")

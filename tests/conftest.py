@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"  # an index out of range fails a test instead of going unseen
@@ -7,6 +8,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Or each worker of a vector environment would spend seconds on its imports.
+multiprocessing.set_forkserver_preload(["asyncrl", "hypothesis", "pytest", "stable_baselines3"])
 settings.register_profile(
     "seeded",
     derandomize=True,

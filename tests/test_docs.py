@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,14 +14,16 @@ import asyncrl
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 NUMBER = r"[-+]?\d+\.\d+"
+QUICK_STUDIES = "baird random_walk collision cliff_walking maximisation_bias"
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def run(script, folder):
-    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+def run(script, folder, *arguments):
+    command = [sys.executable, script, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -65,14 +68,21 @@ def test_the_reference_has_every_public_name():
         ("fictitious_play", rf"strategies \[({NUMBER}).* limit ({NUMBER})", 0.03),
         ("quantile_tracking", f"quantile ({NUMBER}); limit ({NUMBER})", 0.01),
         ("local_attractors", rf"x, y = ({NUMBER}), .* limit \[({NUMBER})", 0.02),
-        ("reproduce", rf"TDC ({NUMBER}) \(({NUMBER})\)", 0.03),
+        (f"reproduce {QUICK_STUDIES}", rf"TDC ({NUMBER}) \(({NUMBER})\)", 0.03),
     ],
 )
 def test_a_script_agrees_with_the_answer_that_it_prints(name, line, tolerance, tmp_path):
-    pairs = re.findall(line, run(ROOT / "scripts" / f"{name}.py", tmp_path))
+    name, *arguments = name.split()
+    pairs = re.findall(line, run(ROOT / "scripts" / f"{name}.py", tmp_path, *arguments))
     assert pairs
     for found, expected in pairs:
         assert float(found) == pytest.approx(float(expected), rel=tolerance)
+
+
+def test_the_long_control_study_runs_in_short(capsys):
+    figure = runpy.run_path(ROOT / "scripts" / "reproduce.py")["control"](2, 10**5)
+    assert all(len(ax.lines) >= 2 for ax in figure.axes)
+    assert re.search(r"Forest-v0 +ActorCritic \[.* 0\. *\]", capsys.readouterr().out)
 
 
 def test_what_the_package_prints_is_ascii():

@@ -272,7 +272,7 @@ def test_a_callback_that_costs_the_speed_says_so_once():
 
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_a_models_discount_is_found_through_any_container(name):
-    env = CONTAINERS[name](lambda: gym.make("asyncrl/Forest-v0"))
+    env = CONTAINERS[name](lambda: gym.make("asyncrl:asyncrl/Forest-v0"))
     assert QLearning(env).gamma == 0.9
     env.close()
 
