@@ -10,6 +10,7 @@ from asyncrl.files.header import Header
 from asyncrl.files.tables import Table
 from asyncrl.mdp import FiniteMDP
 
+_LABELLED = ("state", "action")
 type ByLabel = dict[Hashable, dict[Hashable, float]]
 _NAMES = {"state": ("s", "obs"), "action": ("a",), "probability": ("p", "prob"), "state_rows": ()}
 
@@ -18,7 +19,7 @@ class PolicyTable:
     """A row with an empty action is skipped, as `solve` writes for a terminal state."""
 
     def __init__(self, path: PathLike) -> None:
-        self._table = table = Table.read(path, Header(_NAMES, ("state", "action")))
+        self._table = table = Table.read(path, Header(_NAMES, _LABELLED), _LABELLED)
         self._acts = acts = ~table.blanks("action")
         if (bad := table.blanks("state") & acts).any():
             table.refuse(bad, "state is missing")

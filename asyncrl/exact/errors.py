@@ -75,8 +75,11 @@ class ControlErrors:
             "regret": regret,
             "lyapunov_gap": float(np.maximum(optimum.V[self.states] - V[self.states], 0).sum()),
             "value_error": float(misjudged[self.states].max()),
-            "start_value_error": at_start(self.mdp, misjudged) / self.limit.size,
+            "start_value_error": self.start_value_error(value),
         }
+
+    def start_value_error(self, value: np.ndarray) -> float:
+        return at_start(self.mdp, np.abs(value - self.limit.V)) / self.limit.size
 
 
 def _absolute_return(mdp: FiniteMDP, pi: np.ndarray) -> float:

@@ -53,11 +53,10 @@ class PolicyReturn:
         _copy_normalization(agent.env, adapter.env)
 
         def choose(obs: Element, allowed: np.ndarray | None) -> np.ndarray:
-            if allowed is None and not self._predicts:
-                return agent.frame.most_likely(obs)
             with np.errstate(invalid="ignore"):  # a copy that has ended may allow nothing
-                table = agent.frame.probabilities(obs, False, allowed)
-            return policies.sample(table, random) if self._predicts else table.argmax(axis=-1)
+                if self._predicts:
+                    return policies.sample(agent.frame.probabilities(obs, False, allowed), random)
+                return agent.frame.most_likely(obs, allowed)
 
         play = _play_vector if isinstance(adapter, Vector) else _play
         is_repeatable = play is _play and agent.frame.has_states and not self._predicts

@@ -99,3 +99,22 @@ def _write_rows(
 ) -> None:
     for row in range(len(points)):
         encoder.write(points[row], indices[row], values[row])
+
+
+@Kernel
+def multiply(
+    encoder: Encoder,
+    indices: np.ndarray,
+    values: np.ndarray,
+    points: np.ndarray,
+    weights: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """products += Φ·weights, without storing Φ. The second and third are room for one row."""
+    for row in range(len(points)):
+        encoder.write(points[row], indices, values)
+        for column in range(weights.shape[1]):
+            for index in indices:
+                products[row, column] += weights[index, column]
+            for index in range(len(values)):
+                products[row, column] += values[index] * weights[index, column]

@@ -12,7 +12,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple
 
@@ -44,8 +44,8 @@ class Sheet(NamedTuple):
     separator: str | None = None  # of a CSV
 
 
-def read(path: PathLike, header: Header, as_text: bool) -> Sheet:
-    """Unless `as_text`, pandas infers the types of a CSV's columns, which is far quicker."""
+def read(path: PathLike, header: Header, as_text: Collection[str]) -> Sheet:
+    """pandas infers the types of a CSV's columns, which is far quicker, except those `as_text`."""
     kind = _usable_format(path)
     with open(path, "rb") as file, _explained():
         if kind == "parquet":
@@ -144,7 +144,7 @@ def _read_parquet(file: BinaryIO) -> Sheet:
     return Sheet(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))
 
 
-def _read_csv(source: Path | bytes, header: Header, as_text: bool) -> Sheet:
+def _read_csv(source: Path | bytes, header: Header, as_text: Collection[str]) -> Sheet:
     def parse(**options: Any) -> pd.DataFrame:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.ParserWarning)  # spare cells: see below
@@ -175,18 +175,17 @@ def _read_csv(source: Path | bytes, header: Header, as_text: bool) -> Sheet:
         "na_values": [""],
         **_EXACT_FLOATS,
     }
-    if as_text:
-        frame = parse(**layout, dtype=str)
-    else:
-        sample = parse(**layout, nrows=_SAMPLE_ROWS, dtype=object)
-        frame = parse(**layout, dtype={i: str for i in range(width) if _has_codes(sample[i])})
-        # pandas infers types a chunk at a time, so a late `1,200.25` leaves a mixture.
-        if unsure := [
-            i
-            for i in range(width)
-            if _is_mixed(frame[i]) or (mark == "," and _may_be_grouped(frame[i]))
-        ]:
-            frame[unsure] = parse(**layout, dtype=str)[unsure]
+    sample, places = parse(**layout, nrows=_SAMPLE_ROWS, dtype=object), header.locate(titles)
+    texts = [i for name in as_text for i in places.get(name, ())]
+    texts += [i for i in range(width) if _has_codes(sample[i])]
+    frame = parse(**layout, dtype=dict.fromkeys(texts, str))
+    # pandas infers types a chunk at a time, so a late `1,200.25` leaves a mixture.
+    if unsure := [
+        i
+        for i in range(width)
+        if _is_mixed(frame[i]) or (mark == "," and _may_be_grouped(frame[i]))
+    ]:
+        frame[unsure] = parse(**layout, dtype=str)[unsure]
     frame.index += n_above + 1
     if (spare := frame.pop(width).notna()).any():
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from fractions import Fraction
 from typing import Any, NoReturn
 
@@ -49,7 +49,7 @@ class Table:
         self._factorised: dict[str, tuple[np.ndarray, pd.Series]] = {}
 
     @classmethod
-    def read(cls, path: PathLike, header: Header, as_text: bool = True) -> Table:
+    def read(cls, path: PathLike, header: Header, as_text: Collection[str] = ()) -> Table:
         """Read a file whose header, maybe under a title, has the required columns."""
         frame, separator = formats.read(path, header, as_text)
         table = cls(frame, header, separator)

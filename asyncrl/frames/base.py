@@ -202,9 +202,11 @@ class Frame(abc.ABC):
         """The schedules as they act."""
         return dict(self.steps)
 
-    def most_likely(self, observations: Element) -> np.ndarray:
+    def most_likely(self, observations: Element, allowed: np.ndarray | None = None) -> np.ndarray:
         """The action that the learned policy, or the target, takes most often."""
-        return self.probabilities(observations, False).argmax(axis=-1)
+        if allowed is None and (actions := self._plainly_best(observations)) is not None:
+            return actions
+        return self.probabilities(observations, False, allowed).argmax(axis=-1)
 
     @abc.abstractmethod
     def assemble(self) -> Learner:
@@ -235,6 +237,10 @@ class Frame(abc.ABC):
     @abc.abstractmethod
     def clocks(self, step_name: str, snapshot: Snapshot) -> np.ndarray:
         """The counts that a schedule is read at: one, or one for each state or pair."""
+
+    def _plainly_best(self, observations: Element) -> np.ndarray | None:
+        """`most_likely`, where a frame can tell without the probabilities."""
+        return None
 
     def _make_room(self, n_rows: int) -> None:
         if self.state.grow("state", n_rows):

@@ -45,7 +45,7 @@ class Trials:
         read_mask = copied.mask_reader(frame.actions)
         obs, info = env.reset(seed=int(self._seeds.integers(2**31)))
         for _ in range(wrappers.time_limit(env) or _LONGEST_EPISODE):
-            action = frame.probabilities(obs, False, read_mask(info.get(masks.KEY))).argmax()
+            action = frame.most_likely(obs, read_mask(info.get(masks.KEY)))
             obs, reward, terminated, truncated, info = env.step(frame.actions.elements(action))
             total, self._spare_steps = total + reward, self._spare_steps - 1
             if terminated or truncated:

@@ -33,7 +33,7 @@ def read(path: PathLike, columns: Columns | None = None) -> dict[str, Any]:
     """FiniteMDP's arguments. `columns` maps our names to the file's."""
     header = Header(_NAMES, _REQUIRED, columns)
     with archive.blame(path):
-        return _arguments(tables.Table.read(path, header))
+        return _arguments(tables.Table.read(path, header, as_text=_REQUIRED[:3]))
 
 
 def write(path: PathLike, mdp: FiniteMDP) -> None:
@@ -65,10 +65,10 @@ def write(path: PathLike, mdp: FiniteMDP) -> None:
 
 
 def _arguments(table: tables.Table) -> dict[str, Any]:
-    texts = {name: table.texts(name) for name in _REQUIRED[:4]}
-    real = (texts["next_state"] != "") | (texts["probability"] != "")
+    texts = {name: table.texts(name) for name in _REQUIRED[:3]}
+    real = ~(table.blanks("next_state") & table.blanks("probability"))
     for name, needed in (("state", True), ("action", True), ("next_state", real)):
-        if (bad := (texts[name] == "") & needed).any():
+        if (bad := table.blanks(name) & needed).any():
             table.refuse(bad, f"{name} is empty")
     numbers, states = _number(np.concatenate([texts["state"], texts["next_state"][real]]))
     sources, targets = numbers[: len(table)], numbers[len(table) :]
@@ -130,7 +130,7 @@ def _optional_arguments(
         found["initial"] = start / start.sum() if set(start) == {0, 1} or all(start == 1) else start
         if not start.any():
             found["initial"] = None
-    if "gamma" in table and (table.texts("gamma") != "").any():
+    if "gamma" in table and not table.blanks("gamma").all():
         found["gamma"] = _per_group(table, "gamma", "model", np.zeros_like(pairs), 1)[0]
     if "reward_std" in table:
         noise = _per_group(table, "reward_std", "state and action", pairs, shape[0] * shape[1])
@@ -142,7 +142,7 @@ def _per_group(
     table: tables.Table, name: str, group: str, groups: np.ndarray, size: int
 ) -> np.ndarray:
     """A value that may stand on one row of its group or on all of them."""
-    is_flag = any(cell.isalpha() for cell in pd.unique(table.texts(name)))
+    is_flag = any(cell.isalpha() for cell in table.distinct(name)[1])
     cells = table.flags(name) * 1.0 if is_flag else table.numbers(name, optional=True)
     given = ~np.isnan(cells) & (cells != 0)
     values = np.zeros(size)

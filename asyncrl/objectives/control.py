@@ -43,18 +43,19 @@ class OptimalPolicy(Objective):
 
     def judge(self) -> tuple[bool, str]:
         limit, snapshot = self.answer.limit, self.frame.snapshot()
-        pi, value_error = snapshot.parameters["pi"], self.errors(snapshot)["start_value_error"]
+        pi, values = snapshot.parameters["pi"], self.frame.values(snapshot)
+        value_error = self.answer.start_value_error(values)
         played = policies.deterministic(self.frame.policy(snapshot).argmax(axis=1), pi.shape[1])
         # A limit that explores is also judged by what is left of it when it does not.
         greedy = ReferencePolicy(self.mdp, limit.pi) if self.epsilon else limit
-        of_pi, of_played = (
-            max(each.relative_regret(each.values(policy)) for each in {limit, greedy})
-            for policy in (pi, played)
-        )
+        V = {each: each.values(played) for each in {limit, greedy}}
+        of_pi = of_played = max(each.relative_regret(V[each]) for each in V)
+        if not np.array_equal(pi, played):
+            of_pi = max(each.relative_regret(each.values(pi)) for each in V)
         blame = (
             f", but {of_pi:.2g} for pi, which still mixes" if of_pi > TOLERANCE >= of_played else ""
         )
-        worth = at_start(self.mdp, greedy.values(played))
+        worth = at_start(self.mdp, V[greedy])
         name = "its limit, which allows for exploring," if self.epsilon else "the best"
         return max(of_pi, of_played) <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
             f"the policy is worth {worth:.5g} at the start, {name} {greedy.value:.5g} "

@@ -42,7 +42,7 @@ def header(episode: str | None, time: str | None, columns: Columns | None) -> He
 
 
 def read(path: PathLike, wanted: Header, last_row: str | None) -> dict[str, Any]:
-    return _arguments(Table.read(path, wanted, as_text=False), wanted, last_row)
+    return _arguments(Table.read(path, wanted), wanted, last_row)
 
 
 def from_dataframe(frame: pd.DataFrame, wanted: Header, last_row: str | None) -> dict[str, Any]:

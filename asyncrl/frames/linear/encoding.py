@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from asyncrl import features as feature_maps
 from asyncrl import validation
 from asyncrl.aliases import Element, Features, Matrix
 from asyncrl.features import BoxFeatures, HashedTiles, stored
+from asyncrl.features.box import Encoder, multiply
 from asyncrl.features.hashed import N_SLOTS, WARM_UP
-from asyncrl.features.tabular import binary
 from asyncrl.frames.fields import State
 from asyncrl.frames.linear.encoded import Encoded
 from asyncrl.frames.recent import NEW, RecentObservations
@@ -27,7 +28,6 @@ from asyncrl.spaces import Numbering, is_finite
 _MAX_TABULATED = 10**6  # states; past this a feature function is called as observations come
 _WARM_UP_PER_COPY = 100  # steps, so that many copies show more than their first moments
 _SMALL_TILES = (16, 64)  # tilings, and slots in each
-_GATHERED = 1024  # observations; for more, a sparse product needs less memory
 
 
 class Encoding:
@@ -58,7 +58,7 @@ class Encoding:
             features = HashedTiles(space, n_tilings, n_slots, warm_up, seed)
         elif type(features) is HashedTiles:
             features = copy.deepcopy(features)  # learning sets their scale
-        self.function = features if callable(features) else None
+        self.function: Any = features if callable(features) else None
         self.matrix: Matrix = None
         self._built_in: BoxFeatures | None = None
         numbering = problem.states or (Numbering(space, "obs") if is_finite(space) else None)
@@ -129,13 +129,24 @@ class Encoding:
             values, batch_shape = self.matrix[states.ravel()] @ weights, states.shape
         else:
             batch, batch_shape = self.observations.as_batch(observations)
-            if (tiles := self._built_in) is None or not tiles.n_tilings:
+            if self._built_in is None:
                 values = self._evaluate(batch) @ weights
-            elif len(active := tiles.encode(batch)[0]) <= _GATHERED:
-                values = weights[active].sum(axis=1)
             else:
-                values = binary(active, self.n_features) @ weights
+                points = batch.reshape(len(batch), self._built_in.n_axes).astype(float, "C")
+                columns = weights.reshape(len(weights), -1) if weights.ndim == 1 else weights
+                values = np.zeros((len(batch), columns.shape[1]))
+                self._multiply(*self._scratch(), points, columns, values)
         return values.reshape(batch_shape + weights.shape[1:])
+
+    def _scratch(self) -> tuple[Encoder, np.ndarray, np.ndarray]:
+        features = self.function
+        n_values = 0 if features.n_tilings else self.n_features
+        return features.encoder, np.empty(features.n_tilings, np.int64), np.empty(n_values)
+
+    @cached_property
+    def _multiply(self) -> Callable[..., None]:
+        table, strided = np.zeros((2, 2)), np.zeros((4, 4))[::2, ::2]  # so that any layout will do
+        return multiply.bind(*self._scratch(), table, strided, table)
 
     def _set_size(self, n_features: int) -> None:
         self.n_features, self.width = n_features, -(-n_features // WIDEST) * WIDEST

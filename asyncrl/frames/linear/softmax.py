@@ -124,6 +124,10 @@ class SoftmaxFrame(Frame):
         """The actor's is then per root mean square of δ."""
         return {k: divided(v, self._dials["max_norm"].item()) for k, v in self.steps.items()}
 
+    def _plainly_best(self, observations: Element) -> np.ndarray | None:
+        is_open = not self.has_states and all(self.state["taken"].tolist())
+        return self.outputs(observations)[..., :-1].argmax(axis=-1) if is_open else None
+
     def _learned(self, preferences: np.ndarray, states: Rows | None, legal: Any) -> np.ndarray:
         """π among the actions that were tried in the state, or failing that anywhere."""
         evidence = [] if states is None else [self.state["visits"][states] > 0]
@@ -177,5 +181,5 @@ class SoftmaxFrame(Frame):
 
 
 def _softmax(preferences: np.ndarray, legal: np.ndarray | bool) -> np.ndarray:
-    preferences = np.where(legal, preferences, -math.inf)
+    preferences = preferences if legal is True else np.where(legal, preferences, -math.inf)
     return policies.uniform(np.exp(preferences - preferences.max(axis=-1, keepdims=True)))

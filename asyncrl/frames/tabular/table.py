@@ -37,18 +37,6 @@ class TableFrame(Frame):
     def parameters(self, states: Rows) -> Arrays:
         return super().parameters(states) | {"Q": np.array(self.state[self._shown_Q][states])}
 
-    def most_likely(self, observations: Element) -> np.ndarray:
-        states, arrays = self.observations.find(observations), self.state.arrays
-        if states.size > len(self.legal):  # once for each state is less work
-            return self._learned(EVERYWHERE, self.legal).argmax(axis=1).take(states)
-        rows = states if states.ndim else states.item()
-        actions = arrays["pi"][rows].argmax(axis=-1)  # nearly always candidates, which settles it
-        if first_zero(arrays["visits"], rows, actions) or (
-            self.is_masked and first_zero(self.legal, rows, actions)
-        ):
-            return self._learned(rows, self.legal[rows]).argmax(axis=-1)
-        return actions
-
     def policy(self, snapshot: Snapshot) -> np.ndarray:
         pi, Q = snapshot.parameters["pi"], snapshot.parameters["Q"]
         return recommended(pi, Q, self.legal[snapshot.states], self._has_evidence(snapshot.visits))
@@ -78,6 +66,16 @@ class TableFrame(Frame):
     def _confine_pi(self, states: Rows, pi: np.ndarray, tried: np.ndarray) -> None:
         Q = self.state[self._shown_Q][states]
         self.state["pi"][states] = recommended(pi * tried, Q, self.legal[states], tried)
+
+    def _plainly_best(self, observations: Element) -> np.ndarray | None:
+        """π's favourite is nearly always a candidate, which settles it."""
+        states, arrays = self.observations.find(observations), self.state.arrays
+        if states.size > len(self.legal):  # once for each state is less work
+            return self._learned(EVERYWHERE, self.legal).argmax(axis=1).take(states)
+        rows = states if states.ndim else states.item()
+        actions = arrays["pi"][rows].argmax(axis=-1)
+        is_illegal = self.is_masked and first_zero(self.legal, rows, actions)
+        return None if is_illegal or first_zero(arrays["visits"], rows, actions) else actions
 
     def _learned(self, states: Rows, legal: np.ndarray) -> np.ndarray:
         arrays = self.state.arrays
