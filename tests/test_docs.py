@@ -1,6 +1,7 @@
 """The README, the manual and the scripts, executed."""
 
 import ast
+import inspect
 import re
 import runpy
 import subprocess
@@ -98,3 +99,15 @@ def test_what_the_package_prints_is_ascii():
             texts = (n.value for n in ast.walk(statement) if isinstance(n, ast.Constant))
             found += [(path.name, t) for t in texts if isinstance(t, str) and not t.isascii()]
     assert [text for _, text in found if not text.startswith(("θ[", "π("))] == []
+
+
+def test_public_signatures_can_be_inspected():
+    modules = (asyncrl, asyncrl.agents, asyncrl.exact, asyncrl.plots)
+    members = [
+        value for module in modules for name, value in vars(module).items() if name[0] != "_"
+    ]
+    members += [value for kind in members if inspect.isclass(kind) for value in vars(kind).values()]
+    functions = [*filter(inspect.isfunction, members), asyncrl.Trajectory.from_dataframe]
+    assert asyncrl.QLearning.to_dataframe in functions
+    for function in functions:
+        inspect.signature(function)  # evaluates the annotations

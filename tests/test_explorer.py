@@ -214,3 +214,18 @@ def test_the_episodes_of_a_log_or_of_ones_own_loop_are_not_taken_for_greedy():
         by_hand.update(*row)
     for agent in (replayed, by_hand):
         assert "greedy return: unknown" in agent.summary()
+
+
+@pytest.mark.parametrize("learner", [ActorCritic, QLearning])
+@pytest.mark.parametrize("rewards", [(0.0, 66.0), (10.0, 66.0), (-5.0, -66.0), (-66.0, -5.0)])
+def test_after_one_try_of_each_action_the_better_is_recommended(learner, rewards):
+    agent = learner(spaces(1, 2))
+    for action, reward in enumerate(rewards):
+        agent.update(0, action, reward, 0, terminated=True)
+    assert agent.policy == {0: np.argmax(rewards)}
+
+
+def test_exact_takes_an_agent_or_a_function_as_a_policy():
+    mdp = two_ways()
+    for policy in (QLearning(mdp, seed=0).learn(1000), lambda state: 1):
+        assert asyncrl.exact.evaluate(mdp, policy)[0] == pytest.approx(1 + 0.9 + 0.81)

@@ -103,3 +103,15 @@ def test_the_map_takes_a_policy_by_label():
     plots.grid_policy(envs.grid_world("S.G"), {(0, 0): "right", (0, 1): "left"}, ax=ax)
     arrows = {x: np.sign(u) for q in ax.collections for x, u in zip(q.X, q.U, strict=True)}
     assert arrows == {0: 1, 1: -1}
+
+
+def test_a_colour_is_a_learner_and_dashes_are_a_second_setting(ax):
+    grid = itertools.product("AB", (0.1, 0.2, 0.5), (0.03, 0.1, 0.5))
+    settings = [dict(zip(("learner", "epsilon", "step"), row, strict=True)) for row in grid]
+    plots.sensitivity(result([[1]] * 18, settings=settings), "step", per="epsilon", ax=ax)
+    colours = np.reshape([line.get_color() for line in ax.lines], (2, 3))
+    dashes = np.reshape([line.get_linestyle() for line in ax.lines], (2, 3))
+    assert (colours == colours[:, :1]).all()
+    assert (dashes == dashes[0]).all()
+    assert len({*zip(colours.flat, dashes.flat, strict=True)}) == 6
+    assert ax.get_xticks().tolist() == [0.03, 0.1, 0.5]

@@ -287,3 +287,9 @@ def test_the_averaging_script_agrees_with_theory(tmp_path):
     found = [float(number) for number in re.findall(r"(\S+); theory", out)]
     assert found[:2] == pytest.approx([-0.3, -0.5], abs=0.03)
     assert found[2] == pytest.approx(1 + 0.4**2 + 0.5**2, rel=0.15)  # the squares of A's inverse
+
+
+def test_a_function_with_the_wrong_parameters_is_told_the_right_ones(jit):
+    noise = jit(lambda x, z, rng: rng.normal())
+    with pytest.raises(TypeError, match=re.escape("called as noise(x, rng)")):
+        sa.run(sa.Iterate(0.0, jit(lambda x: -x), PowerLaw(1, 0.7), noise=noise), 10)

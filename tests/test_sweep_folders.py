@@ -139,3 +139,13 @@ def test_a_cancelled_future_is_an_error(monkeypatch):
         monkeypatch.setattr(client, "submit", submit_and_cancel)
         with pytest.raises(ConnectionAbortedError, match="cancelled"):
             run(None, env="FrozenLake-v1", client=client)
+
+
+class AnnotatedCoin(Coin):
+    pay: int
+
+
+def test_a_class_with_annotations_resumes(tmp_path, recwarn):
+    first, again = (sweep(QLearning, AnnotatedCoin, {}, 1, 20, output=tmp_path) for _ in range(2))
+    assert first.to_dataframe().equals(again.to_dataframe())
+    assert not [warning for warning in recwarn if "resumed" in str(warning.message)]

@@ -10,7 +10,7 @@ Under a fixed behaviour (`epsilon=1`) θ converges to a stationary point of the 
 not be a good policy. With `epsilon` < 1 the behaviour follows θ, which the proof does not cover.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,7 +86,7 @@ class GreedyGQ(Agent):
         settings["features"] = frame.encoding.function or frame.encoding.matrix
         super().__init__(frame, settings, tensorboard_log, engine, verbose)
 
-    def value_of(self, obs: Element) -> Any:
+    def value_of(self, obs: Element) -> float | np.ndarray:
         """max Q(obs, ·), for one observation or a batch."""
         Q, legal, tried = self.frame.action_values(obs)
         return (recommended(np.zeros(Q.shape), Q, legal, tried) * Q).sum(axis=-1)

@@ -16,8 +16,9 @@ stationary point of the average reward, as near as the critic's error allows. No
 best policy, and their proofs cover neither this discounting nor a log of another policy.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from asyncrl import validation
@@ -95,6 +96,6 @@ class LinearActorCritic(Agent):
         settings["features"] = frame.encoding.function or frame.encoding.matrix
         super().__init__(frame, settings, tensorboard_log, engine, verbose)
 
-    def value_of(self, obs: Element) -> Any:
+    def value_of(self, obs: Element) -> float | np.ndarray:
         """The critic's wᵀφ(obs), for one observation or a batch."""
         return self.frame.outputs(obs)[..., -1][()]

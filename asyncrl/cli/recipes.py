@@ -65,6 +65,8 @@ def make_env(name: str | None, arguments: dict[str, Any], gamma: float | None) -
             raise ValueError(f"--env takes {kinds}, and {name} is neither") from error
         if isinstance(error, gym.error.UnregisteredEnv):
             raise
+        if isinstance(error, ModuleNotFoundError) and Path(f"{name.partition(':')[0]}.py").exists():
+            raise ValueError(f"to import {name} from this folder, set PYTHONPATH=.") from error
         given = " with " * bool(arguments) + ", ".join(f"{k}={v!r}" for k, v in arguments.items())
         cause = str(error).partition(" was raised from the environment creator")[0]
         cause = f"it knows no {cause}" if isinstance(error, KeyError) else cause

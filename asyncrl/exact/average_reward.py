@@ -4,6 +4,8 @@ See Puterman, Markov Decision Processes (1994), section 9.2. Each policy is eval
 solves, so periods do not matter, and the first is that of a discount very close to 1.
 """
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -7,13 +7,15 @@ non-terminal ones. `policy=None` is uniform over the legal actions.
 from typing import NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from scipy import sparse
 
-from asyncrl import policies
+from asyncrl import given_policy, policies
 from asyncrl.aliases import Matrix, Policy
 from asyncrl.exact import graphs
 from asyncrl.exact.linear import System
 from asyncrl.mdp import FiniteMDP
+from asyncrl.spaces import Numbering
 
 
 class Chain(NamedTuple):
@@ -31,6 +33,11 @@ def policy_table(mdp: FiniteMDP, policy: Policy, name: str = "policy") -> np.nda
     require_model(mdp)
     if policy is None:
         return mdp.uniform_policy
+    if callable(policy) or given_policy.has_spaces(policy):
+        states = Numbering(Discrete(mdp.n_states), "obs", mdp.state_labels)
+        actions = Numbering(Discrete(mdp.n_actions), "action", mdp.action_labels)
+        setting = (states, actions, mdp.action_mask, mdp.terminal)
+        return given_policy.as_table(name, policy, *setting, exploring=False)
     return policies.as_table(
         name,
         policy,

@@ -1,5 +1,7 @@
 """The best policy for a fixed number of steps, by backward induction."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """What the solvers return."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -14,7 +14,7 @@ _DENSE_GAMMA = 0.99999  # up to which plain elimination loses few digits
 
 
 def evaluate(mdp: FiniteMDP, policy: Policy) -> np.ndarray:
-    """V of a policy: an (S, A) table of probabilities, one action per state, or a dict of labels.
+    """V of a policy: an (S, A) table, an action per state, a dict, a function or an agent.
 
     At γ = 1 a loop that never ends is worth 0 if it pays nothing and −inf if it loses. Any other
     such loop is an error, and so is a policy that leaves no state a finite value.

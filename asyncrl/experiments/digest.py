@@ -139,7 +139,8 @@ def _members(owner: Any) -> list[tuple[str, Any]]:
     return [
         (name, member)
         for name, member in vars(owner).items()
-        if inspect.isfunction(member) or not name.startswith(("__", "_abc_", "_is_protocol"))
+        if (inspect.isfunction(member) and not name.startswith("__annotate"))
+        or not name.startswith(("__", "_abc_", "_is_protocol"))
     ]
 
 

@@ -1,5 +1,7 @@
 """Lines with bands, on scales that keep every line in sight, and labels that do not collide."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +23,7 @@ class Line(NamedTuple):
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    learner: str
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -35,18 +38,18 @@ def lines(
     ax: Axes, drawn: list[Line], is_error: bool, ceiling: float = np.inf, marker: str = ""
 ) -> None:
     """An infinite mean is a cross on the edge, in a row of its own for each line."""
-    n_lost = 0
-    for number, line in enumerate(drawn):
-        colour, is_finite = COLOURS[number % len(COLOURS)], np.isfinite(line.mean)
-        mean, low, high = (np.where(np.isfinite(y), y, np.nan) for y in line[2:])
+    n_lost, shade = 0, min(0.18, 0.7 / len(drawn))  # many bands would hide the lines
+    for line, (colour, dashes) in zip(drawn, _styles(drawn), strict=True):
+        is_finite = np.isfinite(line.mean)
+        mean, low, high = (np.where(np.isfinite(y), y, np.nan) for y in line[2:5])
         is_alone = is_finite & (np.convolve(is_finite, [1, 0, 1])[1:-1] == 0)
         label = plain(line.label) + " [not measured]" * bool(np.isnan(line.mean).all())
         ax.plot(
-            line.x, mean, color=colour, linestyle=_DASHES[number % len(_DASHES)], label=label,
+            line.x, mean, color=colour, linestyle=dashes, label=label,
             marker=marker or "o" * bool(is_alone.any()), markersize=3.5,
             markevery=None if marker else is_alone.tolist(),
         )  # fmt: skip
-        ax.fill_between(line.x, low, high, color=colour, alpha=0.18, linewidth=0)
+        ax.fill_between(line.x, low, high, color=colour, alpha=shade, linewidth=0)
         if (is_lost := np.isinf(line.mean)).any():
             inset, n_lost = 0.02 + 0.03 * (n_lost % 10), n_lost + 1
             heights = np.where(line.mean[is_lost] > 0, 1 - inset, inset)
@@ -56,6 +59,19 @@ def lines(
         ax.plot([], [], "x", color="grey", markersize=4, label="infinite, as when a seed diverged")
     ax.update_datalim([(x, 0) for line in drawn for x in line.x[[0, -1]]], updatey=False)
     _scale_heights(ax, drawn, is_error, ceiling)
+
+
+def _styles(drawn: list[Line]) -> list[tuple[str, str]]:
+    """A colour for each learner and dashes for its settings, if that tells all the lines apart."""
+    owners = [line.learner for line in drawn]
+    learners, ranks = (
+        list(dict.fromkeys(owners)),
+        [owners[:i].count(x) for i, x in enumerate(owners)],
+    )
+    if 1 < len(learners) <= len(COLOURS) and 0 < max(ranks) < len(_DASHES):
+        pairs = zip(owners, ranks, strict=True)
+        return [(COLOURS[learners.index(owner)], _DASHES[rank]) for owner, rank in pairs]
+    return [(COLOURS[i % len(COLOURS)], _DASHES[i % len(_DASHES)]) for i in range(len(drawn))]
 
 
 def _scale_heights(ax: Axes, drawn: list[Line], is_error: bool, ceiling: float) -> None:
@@ -97,7 +113,7 @@ def scale_if_geometric(ax: Axes, x: np.ndarray) -> bool:
     )
     if by_ratio > by_difference:
         return False
-    from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+    from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter, StrMethodFormatter
 
     if x[0] > 0:
         ax.set_xscale("log")
@@ -105,7 +121,9 @@ def scale_if_geometric(ax: Axes, x: np.ndarray) -> bool:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])), linscale=0.5)
     ax.autoscale(axis="x")
     if x[0] > 0 and positive[-1] < 100 * positive[0]:  # too few powers of ten to read it by
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_locator(
+            FixedLocator(x.tolist()) if len(x) <= 5 else LogLocator(subs=(1, 2, 5))
+        )
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
     return True
@@ -128,13 +146,13 @@ def finish(ax: Axes) -> Axes:
     handles, labels = ax.get_legend_handles_labels()
     across = _characters_across(ax)
     labels = [textwrap.fill(label, max(across, 30), break_long_words=False) for label in labels]
-    n_columns = int(np.clip(across // (max(map(len, labels)) + 6), 1, 4))
+    n_columns = int(np.clip(across // (max(map(len, labels)) + 7), 1, 4))
     figure: Any = ax.figure.figure  # a subfigure's own
     extent = ax.xaxis.get_tightbbox()
     drop = (ax.bbox.y0 - extent.y0) / figure.dpi if extent else 0
     below = offset_copy(ax.transAxes, figure, y=-drop)
     legend = ax.legend(
-        handles, labels, frameon=False, fontsize="small", ncols=n_columns,
+        handles, labels, frameon=False, fontsize="small", ncols=n_columns, handlelength=3,
         loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below,
     )  # fmt: skip
     spare = legend.get_window_extent().height / figure.dpi + drop - figure.get_figheight() / 3

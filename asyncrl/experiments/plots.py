@@ -1,5 +1,7 @@
 """Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -51,7 +53,10 @@ def learning_curves(
         if n_diverged := result.diverged[setting].sum():
             label += f" [{n_diverged} of {len(result.seeds)} diverged]"
         rows = curves.iloc[setting * n_steps : (setting + 1) * n_steps]
-        lines.append(Line(label, result.steps, *rows[["mean", "low", "high"]].to_numpy().T))
+        mean, low, high = rows[["mean", "low", "high"]].to_numpy().T
+        lines.append(
+            Line(label, result.steps, mean, low, high, result.settings[setting]["learner"])
+        )
     ax = axes(ax)
     drawing.lines(ax, lines, _is_error(result, metric))
     if not drawing.scale_if_geometric(ax, result.steps):
@@ -92,7 +97,8 @@ def sensitivity(
         x = [value if is_numeric else values.index(value) for value in group.values()]
         rows = summary.loc[list(group), ["mean", "low", "high", "loss"]].assign(x=x)
         rows = rows.sort_values(["x", "loss"]).drop_duplicates("x")
-        lines.append(Line(label, *rows[["x", "mean", "low", "high"]].to_numpy().T))
+        at, mean, low, high = rows[["x", "mean", "low", "high"]].to_numpy().T
+        lines.append(Line(label, at, mean, low, high, result.settings[min(group)]["learner"]))
     ax = axes(ax)
     drawing.lines(ax, lines, is_error, ceiling=_ceiling(lines) if is_error else np.inf, marker="o")
     if is_numeric:

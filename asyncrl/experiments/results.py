@@ -1,5 +1,7 @@
 """A sweep's learning curves, and the tables made from them."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 import warnings
 from typing import TYPE_CHECKING, Any
 

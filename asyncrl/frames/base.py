@@ -4,7 +4,7 @@ import abc
 from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from asyncrl.schedules import PowerLaw
 from asyncrl.spaces import Numbering
 
 type Observations = Numbering | SeenStates | RecentObservations
-type Rows = int | slice | np.ndarray
+type Numbers = int | np.ndarray  # of one state or action, or of many
+type Rows = Numbers | slice
 EVERYWHERE = slice(None)
 
 
@@ -124,7 +125,7 @@ class Frame(abc.ABC):
         if any([state.grow(name, int(state[name][0]) + n_steps) for name in pools]):  # noqa: C419
             self.learner = self.assemble()
 
-    def restrict(self, states: Rows, masks: np.ndarray | None) -> None:
+    def restrict(self, states: Numbers, masks: np.ndarray | None) -> None:
         """Take note of the legal actions of one state or many. The latest mask counts."""
         if masks is None or (type(states) is int and self._has_mask(states, masks)):
             return
@@ -134,7 +135,7 @@ class Frame(abc.ABC):
             self.legal[states[changed]], self.is_masked = masks[changed], True
             self.follow_masks(np.unique(states[changed]))
 
-    def checked_masks(self, states: Any, masks: Any) -> tuple[np.ndarray, np.ndarray]:
+    def checked_masks(self, states: Numbers, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         masks = validation.flags("action_mask", masks, (*np.shape(states), self.actions.size))
         states, masks = np.atleast_1d(states), np.atleast_2d(masks)
         if self.problem.mdp is not None:
@@ -143,7 +144,7 @@ class Frame(abc.ABC):
             raise ValueError(f"the action mask leaves no action in state {states[~possible][0]}")
         return states, masks
 
-    def check_choices(self, states: Any, actions: Any, weighted: bool) -> None:
+    def check_choices(self, states: Numbers, actions: Numbers, weighted: bool) -> None:
         """Raise unless these logged actions can be learned from."""
         if self.is_masked and (illegal := first_zero(self.legal, states, actions)):
             state, action = illegal
@@ -217,7 +218,7 @@ class Frame(abc.ABC):
         """`learner`, acting by the learned policy without exploring."""
 
     @abc.abstractmethod
-    def follow_masks(self, states: np.ndarray) -> None:
+    def follow_masks(self, states: Rows) -> None:
         """Bring the policies in line with a change in `legal`."""
 
     @abc.abstractmethod
@@ -242,6 +243,11 @@ class Frame(abc.ABC):
         """`most_likely`, where a frame can tell without the probabilities."""
         return None
 
+    def _forget_masks(self, rows: slice, observations: np.ndarray) -> None:
+        """Rows of a ring have gone to other observations."""
+        self.legal[rows] = True
+        self.follow_masks(rows)
+
     def _make_room(self, n_rows: int) -> None:
         if self.state.grow("state", n_rows):
             self.learner = self.assemble()
@@ -250,9 +256,9 @@ class Frame(abc.ABC):
         return mask.tobytes() == self.legal[state].tobytes()
 
 
-def candidates(legal: np.ndarray, tried: np.ndarray | bool) -> np.ndarray:
+def candidates(legal: np.ndarray | bool, tried: np.ndarray | bool) -> np.ndarray:
     """The legal actions that have been tried, or where none has, all of them."""
-    both = legal & tried
+    both = np.logical_and(legal, tried)
     return both | (legal & ~both.any(axis=-1, keepdims=True))
 
 
@@ -267,7 +273,7 @@ def recommended(
     return policies.uniform(kept)
 
 
-def first_zero(table: np.ndarray, states: Any, actions: Any) -> tuple[int, int] | None:
+def first_zero(table: np.ndarray, states: Numbers, actions: Numbers) -> tuple[int, int] | None:
     """The first of one or many pairs whose entry in `table` is 0."""
     entries = table[states, actions]
     if entries if type(states) is int else np.count_nonzero(entries) == entries.size:

@@ -141,6 +141,8 @@ def _missing_field(error: BaseException, arguments: tuple[types.Type, ...]) -> s
         name, owner, fields = found[1], found[2], dict(_fields(arguments)).get(found[2])
     else:
         return None
+    if owner in ("float64", "int64") and name == "shape":
+        return "a NumPy function here needs an array and has a number: use min, max or math"
     return f"this {owner} has no {name!r}" + (f"; it has {', '.join(fields)}" if fields else "")
 
 

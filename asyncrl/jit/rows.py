@@ -71,17 +71,10 @@ def set_at(x: Row, action: int, value: float) -> None:
 
 
 @inline
-def scale(x: Row, factor: float) -> None:
-    for i in range(0, len(x), width(x)):
-        store(x, i, factor * load(x, i))
-
-
-@inline
-def mark_positive(marks: Row, x: Row, y: Row) -> float:
-    """Set `marks` to 1 where x·y > 0 and elsewhere to 0, and return their sum."""
+def mark_positive(marks: Row, x: Row, y: Row) -> None:
+    """Set `marks` to 1 where x·y > 0, and elsewhere to 0."""
     for i in range(0, len(x), width(x)):
         store(marks, i, if_at_least(0.0, load(x, i) * load(y, i), 0.0, 1.0))
-    return total(marks)
 
 
 @inline

@@ -1,5 +1,7 @@
 """What every objective can be asked."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple

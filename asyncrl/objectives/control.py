@@ -1,5 +1,7 @@
 """The best policy, as the control learners aim at it."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -59,8 +61,8 @@ class OptimalPolicy(Objective):
         name = "its limit, which allows for exploring," if self.epsilon else "the best"
         return max(of_pi, of_played) <= TOLERANCE and value_error <= _VALUE_TOLERANCE, (
             f"the policy is worth {worth:.5g} at the start, {name} {greedy.value:.5g} "
-            f"(relative regret {of_played:.2g}{blame}); "
-            f"the estimated value there is {value_error:.1%} off"
+            f"(relative regret {of_played:.2g}{' against it' * bool(self.epsilon)}{blame}); "
+            f"the estimated value there is off by {value_error:.1%} of the rewards at stake"
         )
 
     def findings(self, planned: int, is_binding: bool) -> list[Finding]:

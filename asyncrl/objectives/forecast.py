@@ -42,7 +42,7 @@ def enough_steps(
         other = by_default()
         if other.error(other.advance(other.start(), max(planned, done))) <= _AIM:
             remedies.append("start again with no step sizes given")
-    advice = "; or ".join([*remedies, "use LSTD, which makes the most of each step"])
+    advice = "; or ".join([*remedies, "use LSTD, which has no such lag, though as much noise"])
     return [Finding("enough steps", False if binding else None, figure, advice)]
 
 

@@ -1,5 +1,7 @@
 """The fixed point of linear temporal-difference learning."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING

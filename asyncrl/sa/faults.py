@@ -1,5 +1,8 @@
 """What can go wrong in a step, as a code: a `raise` in the loop would slow its compiled form."""
 
+import inspect
+from annotationlib import Format
+
 import numpy as np
 
 from asyncrl.sa.scheme import Iterate
@@ -31,3 +34,27 @@ def explain(fault: int, step: int, iterates: tuple[Iterate, ...], run: str) -> E
         return ValueError(f"{culprit} returned {kind} value {when}")
     expected = _SHAPES.get(role, f"{np.size(iterate.start)} numbers, or one per active component")
     return ValueError(f"{culprit} returned the wrong shape {when}: expected {expected}")
+
+
+def check_parameters(iterate: Iterate, n_iterates: int) -> None:
+    """Raise if a function cannot take what it is going to be given."""
+    markov = iterate.markov
+    state = ["x", "y"][:n_iterates] + ["z"] * (markov is not None)
+    control = markov and markov.control
+    calls = {
+        "drift": (iterate.drift, state),
+        "active": (iterate.active, state),
+        "noise": (iterate.noise, [*state, "rng"]),
+        "control": (control, [*state, "rng"]),
+        "move": (markov and markov.move, state + ["u"] * bool(control) + ["rng"]),
+    }
+    for role, (function, names) in calls.items():
+        if inspect.isfunction(function := getattr(function, "py_func", function)):
+            signature = inspect.signature(function, annotation_format=Format.STRING)
+            try:
+                signature.bind(*names)
+            except TypeError:
+                called = f"{role}({', '.join(names)})"
+                raise TypeError(
+                    f"{role} takes {signature}, but here it is called as {called}"
+                ) from None

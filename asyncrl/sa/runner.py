@@ -63,6 +63,8 @@ class _Recursion:
             self._n_steps, validation.count("n_records", n_records, 1, 10**7)
         )
         self._plans = tuple(map(_plan, iterates))
+        for iterate in iterates:
+            faults.check_parameters(iterate, len(iterates))
         functions = [part for plan in self._plans for part in plan if callable(part)]
         self._is_compiled = all(map(is_jitted, functions))
         first, last = iterates[0].markov, iterates[-1].markov

@@ -1,5 +1,7 @@
 """The interface that every learner has."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 import contextlib
 import copy
 import inspect

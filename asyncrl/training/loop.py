@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from asyncrl.training.agent import Agent
 
-type Hook = Callable[[Any], object] | BaseCallback
+type Hook = Callable[[Agent], object] | BaseCallback
 type Callback = Hook | Sequence[Hook] | None
 
 
@@ -24,7 +24,7 @@ class Hooks:
     """A user's `callback` argument, sorted into plain functions and Stable-Baselines3's."""
 
     def __init__(self, callback: Callback, agent: Agent) -> None:
-        self.functions: list[Callable[[Any], object]] = []
+        self.functions: list[Callable[[Agent], object]] = []
         theirs = []
         for each in callback if isinstance(callback, (list, tuple)) else [callback]:
             if each is None:

@@ -138,7 +138,7 @@ class PredictionAgent(Agent, abc.ABC):
     def behavior_policy(self) -> Policy:
         return self.frame.behavior.copy() if self.frame.has_states else self.frame.given[BEHAVIOR]
 
-    def value_of(self, obs: Element) -> Any:
+    def value_of(self, obs: Element) -> float | np.ndarray:
         """θᵀφ(obs), for one observation or a batch."""
         return self.frame.encoding.predict(self.theta, obs)[()]
 

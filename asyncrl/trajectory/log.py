@@ -1,5 +1,7 @@
 """A validated log of transitions."""
 
+from __future__ import annotations  # or inspect.signature would need what is imported lazily
+
 import functools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -47,7 +47,7 @@ class Encoding:
         features: Features,
         problem: Problem,
         balance: bool,
-        describe: Callable[[slice, Any], None] | None = None,
+        describe: Callable[[slice, np.ndarray], None] | None = None,
         is_small: bool = False,
         seed: int = 0,
     ) -> None:
@@ -76,7 +76,7 @@ class Encoding:
             if describe:
                 self.listen(describe)
 
-    def listen(self, describe: Callable[[slice, Any], None]) -> None:
+    def listen(self, describe: Callable[[slice, np.ndarray], None]) -> None:
         """From now on, tell `describe` of each observation that borrows a row."""
         if self.matrix is None and describe not in self.observations.listeners:
             self.observations.listeners.append(describe)

@@ -166,9 +166,6 @@ class LinearControlFrame(LinearFrame):
             self.rule, *parts, self.state["evidence"], self.clock, self.problem.gamma, epsilon
         )
 
-    def _forget_masks(self, rows: slice, observations: np.ndarray) -> None:
-        self.legal[rows], self.state["uniform"][rows] = True, 1 / self.actions.size
-
     @property
     def _evidence(self) -> np.ndarray:
         return self.encoding.to_view(self.state["evidence"]).T

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,7 +94,7 @@ class SoftmaxFrame(Frame):
         self, observations: Element, exploring: bool, allowed: np.ndarray | None = None
     ) -> np.ndarray:
         preferences = self.outputs(observations)[..., :-1]
-        legal: Any = True if allowed is None else allowed
+        legal: np.ndarray | bool = True if allowed is None else allowed
         states = self.encoding.observations.indices(observations) if self.has_states else None
         legal = legal if states is None else legal & self.legal[states]
         return (
@@ -128,7 +127,9 @@ class SoftmaxFrame(Frame):
         is_open = not self.has_states and all(self.state["taken"].tolist())
         return self.outputs(observations)[..., :-1].argmax(axis=-1) if is_open else None
 
-    def _learned(self, preferences: np.ndarray, states: Rows | None, legal: Any) -> np.ndarray:
+    def _learned(
+        self, preferences: np.ndarray, states: Rows | None, legal: np.ndarray | bool
+    ) -> np.ndarray:
         """π among the actions that were tried in the state, or failing that anywhere."""
         evidence = [] if states is None else [self.state["visits"][states] > 0]
         for tried in [] if self.state["is_given"][0] else [*evidence, self.state["taken"]]:
@@ -175,9 +176,6 @@ class SoftmaxFrame(Frame):
             traces.entries[stream, : counts[stream]] = entries
             traces.places[stream, features] = np.arange(len(features))
         traces.counts[:] = counts
-
-    def _forget_masks(self, rows: slice, observations: np.ndarray) -> None:
-        self.legal[rows] = True
 
 
 def _softmax(preferences: np.ndarray, legal: np.ndarray | bool) -> np.ndarray:

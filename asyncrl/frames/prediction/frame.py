@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from asyncrl import given_policy, policies, validation
 from asyncrl.aliases import Arrays, Element, Features, Policy
-from asyncrl.frames.base import Rows, Snapshot, first_zero, split_seed
+from asyncrl.frames.base import Numbers, Rows, Snapshot, first_zero, split_seed
 from asyncrl.frames.fields import Field, State, per_pair
 from asyncrl.frames.linear.clock import are_scaled
 from asyncrl.frames.linear.encoding import Encoding
@@ -98,7 +97,7 @@ class PredictionFrame(PlannedFrame):
     def greedy_learner(self) -> Learner:
         return self._off_policy(acts_on_target=True)
 
-    def checked_masks(self, states: Any, masks: Any) -> tuple[np.ndarray, np.ndarray]:
+    def checked_masks(self, states: Numbers, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         states, masks = super().checked_masks(states, masks)
         for name, policy in self.given.items():
             if policy is not None and not given_policy.heeds_masks(policy):
@@ -115,7 +114,7 @@ class PredictionFrame(PlannedFrame):
                 column[states] = policies.restricted(self._tables.get(name, column)[states], legal)
         self._set_behavior(states, self.behavior[states])
 
-    def check_choices(self, states: Any, actions: Any, weighted: bool) -> None:
+    def check_choices(self, states: Numbers, actions: Numbers, weighted: bool) -> None:
         super().check_choices(states, actions, weighted)
         if weighted:
             return

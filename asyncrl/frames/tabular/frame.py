@@ -69,7 +69,7 @@ class TabularFrame(TableFrame):
         self._average = (exploration and exploration.average) or LastIterate()
         self._shared = aligned_zeros((1,), SHARED)
         self._shared["seed"] = self.seeds[4]
-        self._shared["prior_visits"] = trusts_first_Q
+        self._shared["prior_visits"], self._shared["has_actor"] = trusts_first_Q, has_actor
         self.state.hold("draws", self._shared["seed"])
         self.state.hold("prior_visits", self._shared["prior_visits"])
         # A first table is evidence of a kind, even for an action not tried since.

@@ -13,7 +13,9 @@ from asyncrl.schedules import Constant, StepSizes
 
 type Clocks = tuple[float, float]  # the visits of the state, and of the pair
 # The visits that every action is credited with, and the seed of the rule's own draws.
-SHARED = np.dtype([("prior_visits", np.float64), ("seed", np.uint64)], align=True)
+SHARED = np.dtype(
+    [("prior_visits", np.float64), ("seed", np.uint64), ("has_actor", np.bool_)], align=True
+)
 
 
 @compiled
@@ -67,7 +69,15 @@ class Tabular(NamedTuple):
         return rows.sample(row.pi, self.epsilon.at(rows.total(row.visits) + 1), row.uniform, u)
 
     def update(self, step: Transition) -> float:
-        return self.apply_rule(step, None, self.count_visit(step))
+        clocks = self.count_visit(step)
+        error = self.apply_rule(step, None, clocks)
+        if clocks[1] == 1:
+            seldom()
+            # An actor has responded to the action's first Q, which was no evidence.
+            if self.shared[0].has_actor and not self.shared[0].prior_visits:
+                here = self.row(step.state)
+                rows.set_to_best_response(here.pi, here.mean_Q, here.tried)
+        return error
 
     def row(self, state: int) -> Records:
         return self.table[np.uint64(state)]
@@ -85,7 +95,7 @@ class Tabular(NamedTuple):
         if n_pair == 1:
             seldom()
             if not self.shared[0].prior_visits and here.uniform[action]:
-                _admit(here, step.action)
+                rows.mark_positive(here.tried, here.uniform, here.visits)
         return n_state, n_pair
 
     def apply_rule(self, step: Transition, next_action: int | None, clocks: Clocks) -> float:
@@ -144,16 +154,6 @@ class Delayed(NamedTuple):
             self.actions[k] = -1
             error += abs(self.inner.apply_rule(step, _imagine(self.inner, step.next_state), clocks))
         return error
-
-
-@inline
-def _admit(row: Records, new: int) -> None:
-    """Give an action just tried for the first time an even share of π among those tried."""
-    n_tried = rows.mark_positive(row.tried, row.uniform, row.visits)
-    others = 1 - row.pi[new] if n_tried > 1 else 0.0
-    scale = (1 - 1 / n_tried) / others if others > 0 else 0.0
-    rows.scale(row.pi, scale)
-    rows.set_at(row.pi, new, 1 / n_tried if scale else 1.0)
 
 
 @inline
