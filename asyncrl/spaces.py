@@ -37,6 +37,7 @@ class Numbering:
         self.size = math.prod(size for _, size in self._axes)
         self._is_discrete = isinstance(space, spaces.Discrete)
         self._start = self._axes[0][0]
+        self._n_own_numbers = self.size if self._is_discrete and not self._start else 0
         self._numpy_start = np.int64(self._start)
         self._is_narrow = self._is_discrete and space.dtype != np.int64
         self._known: dict[tuple[int, ...], int] = {}
@@ -47,6 +48,8 @@ class Numbering:
 
     def index(self, element: Element) -> int:
         """The number of one element."""
+        if type(element) is int and 0 <= element < self._n_own_numbers:
+            return element
         if type(element) in WHOLE and self._is_discrete:
             index = int(element) - self._start
             if 0 <= index < self.size:

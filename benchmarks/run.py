@@ -14,6 +14,7 @@ import time
 
 import continuous
 import few_steps
+import interfaces
 import logs
 import recursions
 import solver_workloads
@@ -21,7 +22,7 @@ import workloads
 
 WORKLOADS = [
     each
-    for module in (workloads, few_steps, continuous, solver_workloads, logs, recursions)
+    for module in (workloads, few_steps, continuous, interfaces, solver_workloads, logs, recursions)
     for each in module.WORKLOADS
 ]
 

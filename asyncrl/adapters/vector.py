@@ -94,8 +94,8 @@ class Vector(Adapter, abc.ABC):
             if given is False or (np.all(given) and isinstance(infos[masks.KEY], np.ndarray)):
                 return infos.get(masks.KEY), given
         found = [info_of(infos, index).get(masks.KEY) for index in range(self.n_envs)]
-        given = np.array([mask is not None for mask in found])
-        return found if given.any() else None, given
+        has_mask = [mask is not None for mask in found]
+        return (found, np.array(has_mask)) if any(has_mask) else (None, False)
 
     def usage(self) -> list[object]:
         inside = [layer for env in self._visible for layer in wrappers.layers(env)]
@@ -174,8 +174,10 @@ class SB3Vector(Vector):
 
     def step(self, actions: Element) -> Outcome:
         obs, rewards, dones, infos = self.env.step(actions)
+        if not len(ended := dones.nonzero()[0]):
+            return Outcome(obs, infos, rewards, dones, dones, {})
         truncated, finals, current = np.zeros(len(dones), bool), {}, list(infos)
-        for index in dones.nonzero()[0].tolist():
+        for index in ended.tolist():
             truncated[index] = infos[index].get("TimeLimit.truncated", False)
             finals[index] = infos[index]["terminal_observation"], infos[index]
             current[index] = self._layers[-1].reset_infos[index]

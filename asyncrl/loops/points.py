@@ -1,6 +1,6 @@
 """Stepping a Box in one compiled call: the check, the features, the update and the next action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Shortcut(NamedTuple):
     shape: tuple[int, ...]
     rounds: bool  # to float32, as the space has it
     observe: Callable[..., int]
+    listeners: Sequence[Callable[[slice, np.ndarray], None]] = ()  # to be told of the row first
 
     @classmethod
     def of(cls, frame: Frame, example: Element) -> Shortcut:
@@ -36,12 +37,14 @@ class Shortcut(NamedTuple):
                 is_array
                 and example.dtype in _FLOATS
                 and space.dtype in _FLOATS
-                and not ring.listeners
+                and (example.dtype == space.dtype or not ring.listeners)
             ):
                 strided = np.zeros(4, example.dtype)[::2]  # so that any layout will do
                 move = (0, 0, 0.0, 0, False, False)
                 observe = _observe_point.bind(learner, frame.run, strided, False, *move)
-                return cls(example.dtype, space.shape, space.dtype == np.float32, observe)
+                return cls(
+                    example.dtype, space.shape, space.dtype == np.float32, observe, ring.listeners
+                )
         return cls(None, (), False, _observe_point)
 
 

@@ -42,7 +42,7 @@ class Stepper(Driver):
         self._pending = None  # after an exception, the environment's state is unknown
         frame, run, index = self.frame, self.frame.run, self.frame.observations.index
         step, actions = self._adapter.env.step, self._actions
-        dtype, shape, rounds, observe_point = self._shortcut
+        dtype, shape, rounds, observe_point, listeners = self._shortcut
         reader, limit = self._masks, frame.episode_limit or kernels.NO_LIMIT
         always_asks, key, largest = reader and reader.ask, masks.KEY, MAX_MAGNITUDE
         is_plain = dtype is not None and not (always_asks or frame.is_masked)
@@ -56,6 +56,8 @@ class Stepper(Driver):
             if is_plain and key not in info and type(obs) is np.ndarray:  # noqa: SIM102
                 if obs.dtype is dtype and obs.shape == shape:
                     next_state = state ^ 1  # a free row
+                    for listener in listeners:
+                        listener(slice(next_state, next_state + 1), obs[None])
                     action = observe_point(
                         frame.learner, run, obs, rounds, state, taken, reward, next_state,
                         terminated, truncated,

@@ -25,7 +25,7 @@ class VectorStepper(Driver):
         self._states: np.ndarray | None = None
         self._left_at: list[object] | None = None
         self._actions = actions = np.zeros(self.width, np.int64)
-        self._rows = Batch.blank(self.width)
+        self._rows, self._streams = Batch.blank(self.width), np.arange(self.width)
         self._batch = Batch.of(*self._rows)  # read-only views, as `replay` is compiled for
         self._choose = kernels.choose_each.bind(frame.learner, frame.run, actions, actions)
         self._replay = kernels.replay.bind(frame.learner, frame.run, self._batch, 0, 0)
@@ -35,10 +35,11 @@ class VectorStepper(Driver):
         is_ours = self._left_at is None or self._left_at == adapter.usage()
         states = self._states if is_ours and self._states is not None else self._reset()
         self._states = self._left_at = None  # after an exception, the copies' states are unknown
+        places = frame.run.streams["state"]
         while n_rounds:
             resetting = adapter.resetting
-            if np.count_nonzero(between_episodes := frame.run.streams["state"] < 0):
-                frame.starts.extend(states[between_episodes & ~resetting].tolist())
+            if NOWHERE in places.tolist():
+                frame.starts.extend(states[(places == NOWHERE) & ~resetting].tolist())
             self._choose(frame.learner, frame.run, states, self._actions)
             actions = adapter.batch_actions(frame.actions, self._actions)
             outcome = adapter.step(actions)
@@ -46,9 +47,7 @@ class VectorStepper(Driver):
             is_due = (
                 self._age >= self._limit and self._age >= frame.run.streams["least_length"].max()
             )
-            can_act = ~outcome.terminated
-            can_act[list(outcome.finals)] = True
-            now = self._locate(outcome.obs, outcome.infos, can_act)
+            now = self._locate(outcome.obs, outcome.infos, outcome)
             n_rows = self._fill_rows(states, outcome, now, resetting, is_due)
             if not self._replay(frame.learner, frame.run, self._batch, 0, n_rows):
                 return False
@@ -89,7 +88,7 @@ class VectorStepper(Driver):
         rows.states[:], rows.actions[:], rows.next_states[:] = states, self._actions, now
         rows.terminated[:] = outcome.terminated
         rows.truncated[:] = True if is_due else outcome.truncated
-        rows.streams[:] = np.arange(self.width)
+        rows.streams[:] = self._streams
         for index, (obs, info) in outcome.finals.items():
             rows.next_states[index] = final = frame.observations.index(obs)
             mask = info.get(masks.KEY) if reader and reader.reads_info else None
@@ -109,14 +108,17 @@ class VectorStepper(Driver):
         obs, infos = self._adapter.reset(None if self._n_resets else self._seed)
         self.frame.run.streams["state"] = NOWHERE
         self._age, self._n_resets = 0, self._n_resets + 1
-        return self._locate(obs, infos, np.ones(self.width, bool))
+        return self._locate(obs, infos, None)
 
-    def _locate(self, obs: Element, infos: Infos, can_act: np.ndarray) -> np.ndarray:
+    def _locate(self, obs: Element, infos: Infos, outcome: Outcome | None) -> np.ndarray:
+        """The states after a step, or with no `outcome` after a reset."""
         states = np.array(self.frame.observations.indices(obs))
         validation.shaped("the vector's observations", states, (self.width,))
         if self._masks:
             reported, is_given = self._adapter.reported_masks(infos)
             if (found := self._masks(reported)) is not None:
+                can_act = ~outcome.terminated if outcome else np.ones(self.width, bool)
+                can_act[list(outcome.finals if outcome else ())] = True
                 known = can_act if self._masks.ask else can_act & is_given
                 self.frame.restrict(states[known], found[known])
         return states

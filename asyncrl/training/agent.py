@@ -224,8 +224,8 @@ class Agent:
             and not LEAST_PROBABILITY <= (chance := float(behavior_prob or 0)) <= MOST_PROBABILITY
         ):
             raise ValueError(f"behavior_prob must lie in (0, 1], not {behavior_prob}")
-        action, index = frame.actions.index(action), frame.observations.index
-        state, next_state = index(obs), index(next_obs)
+        action, states = frame.actions.index(action), frame.observations
+        state, next_state = states.index(obs), states.index(next_obs)
         if action_mask is None and next_action_mask is None:
             frame.check_choices(state, action, is_weighted)
         else:
@@ -240,8 +240,11 @@ class Agent:
         reporter.updates_left -= 1
         if frame.state.pools:
             frame.reserve(1)
-        move = (state, action, reward, next_state, terminated, truncated, chance)
-        if self._observe(frame.learner, frame.run, 0, *move) == kernels.DIVERGED:
+        outcome = self._observe(
+            frame.learner, frame.run, 0, state, action, reward, next_state, terminated, truncated,
+            chance,
+        )  # fmt: skip
+        if outcome == kernels.DIVERGED:
             self._diverged()
 
     def close(self) -> None:

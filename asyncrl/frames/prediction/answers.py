@@ -18,12 +18,13 @@ _MOST_KEPT = 1024
 
 
 class KnownAnswers:
-    """Fills in a row's `target`, `behavior` and `cumulative`. No `behavior` means uniform."""
+    """Starts a borrowed row afresh, with its policies. No `behavior` means uniform."""
 
     def __init__(self, target: Policy, behavior: Policy, actions: Numbering, state: State) -> None:
         self._target, self._behavior, self._actions = target, behavior, actions
-        self._columns = [state[name] for name in ("target", "behavior", "cumulative")]
-        self._rows: dict[Hashable, list[np.ndarray]] = {}
+        self._layout = state.table.dtype
+        self._table = state.table.view(float).reshape(len(state.table), -1)  # quicker to write to
+        self._rows: dict[Hashable, np.ndarray] = {}
         given = [target] if behavior is None else [target, behavior]
         self.can_ask = all(map(given_policy.is_plain_function, given))
 
@@ -37,17 +38,19 @@ class KnownAnswers:
             rows = self._checked(wanted, played, obs)
             if len(self._rows) < _MOST_KEPT:
                 self._rows[key] = rows
-        target, behavior, cumulative = self._columns
-        target[row], behavior[row], cumulative[row] = rows
+        self._table[row] = rows
 
-    def _checked(self, wanted: Any, played: Any, obs: np.ndarray) -> list[np.ndarray]:
+    def _checked(self, wanted: Any, played: Any, obs: np.ndarray) -> np.ndarray:
         target = policies.tabulate("target_policy", lambda _: wanted, [obs], self._actions)
         if self._behavior is None:
             behavior = policies.uniform(np.ones(target.shape))
         else:
             behavior = policies.tabulate("behavior_policy", lambda _: played, [obs], self._actions)
         policies.check_coverage(target, behavior, [obs])
-        return [target[0], behavior[0], policies.cumulative(behavior[0])]
+        row = np.zeros(1, self._layout)
+        row["target"], row["behavior"] = target, behavior
+        row["cumulative"] = policies.cumulative(behavior)
+        return row.view(float)
 
 
 def _key(answer: np.ndarray) -> Hashable:

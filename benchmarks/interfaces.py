@@ -1,0 +1,62 @@
+"""The learners through vector environments and Stable-Baselines3, beside the same steps alone."""
+
+import tempfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from workloads import learning
+
+from asyncrl import Dyna, FiniteMDP, LinearActorCritic, Sarsa, envs
+
+LAKE, POLE = "FrozenLake8x8-v1", "CartPole-v1"
+
+
+def synchronous(name, n_copies):
+    options = {"autoreset_mode": "SameStep"}  # so that every step is a transition
+    return gym.make_vec(name, n_copies, "sync", vector_kwargs=options)
+
+
+def only_stepping(vector, n_steps):
+    vector.reset()
+    actions = np.random.default_rng(0).integers(
+        2, size=(n_steps // vector.num_envs, vector.num_envs)
+    )
+    return lambda: [vector.step(each) and None for each in actions], n_steps
+
+
+def vectors(n=4096):
+    from stable_baselines3.common.env_util import make_vec_env
+
+    kinds = ((make_vec_env, "VecEnv", 1), (make_vec_env, "VecEnv", 8), (synchronous, "vector", 128))
+    for learner, name in ((Sarsa, LAKE), (Dyna, LAKE), (LinearActorCritic, POLE)):
+        for make, kind, n_copies in kinds:
+            agent = learner(make(name, n_copies), seed=0, engine="python")
+            title = f"{learner.__name__}, {name}, a {kind} of {n_copies}"
+            bare = only_stepping(make(name, n_copies), n)
+            yield title, learning(agent, n), "only stepping", bare, None
+
+
+def playing(n=1000):
+    from stable_baselines3 import PPO
+
+    obs, models = (
+        np.zeros(4, np.float32),
+        (LinearActorCritic(POLE).learn(n), PPO("MlpPolicy", POLE)),
+    )
+    ours, theirs = (
+        (lambda model=model: [model.predict(obs, deterministic=True) for _ in range(n)], n)
+        for model in models
+    )
+    yield "LinearActorCritic.predict, one at a time", ours, "PPO.predict", theirs, None
+
+
+def model_tables(n=10**6):
+    with tempfile.TemporaryDirectory() as folder:
+        envs.garnet(n // 20).save(path := Path(folder, "model.csv"))
+        ours, peer = (lambda: FiniteMDP.load(path), n), (lambda: pd.read_csv(path), n)
+        yield "FiniteMDP.load, 10⁶ rows", ours, "pandas.read_csv", peer, None
+
+
+WORKLOADS = (vectors, playing, model_tables)
