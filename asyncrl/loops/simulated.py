@@ -10,19 +10,25 @@ from asyncrl.jit import compiled
 from asyncrl.loops import kernels
 from asyncrl.loops.driver import Driver
 from asyncrl.mdp import FiniteMDP
+from asyncrl.mdp.sampler import FITS_OWN_CACHE
 
 
 class Simulator(Driver):
     def __init__(self, frame: Frame, mdp: FiniteMDP) -> None:
         super().__init__(frame)
         self.width = len(frame.run.streams)
-        options = self.width if self.width > 1 else None, mdp.sampler.is_large or None
+        is_large = _n_bytes((frame.learner, mdp.sampler)) > FITS_OWN_CACHE
+        options = self.width if self.width > 1 else None, is_large or None
         limit = frame.episode_limit or kernels.NO_LIMIT
         self._arguments = (frame.run, mdp.sampler, limit, *options)
         self._simulate = kernels.simulate.bind(frame.learner, *self._arguments, 0)
 
     def advance(self, n_rounds: int) -> bool:
         return self._simulate(self.frame.learner, *self._arguments, n_rounds * self.width)
+
+
+def _n_bytes(value: object) -> int:
+    return sum(map(_n_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
 
 
 @compiled

@@ -15,7 +15,7 @@ from asyncrl.jit.primitives import below, choose, normal, seldom, uniform
 from asyncrl.mdp.transitions import Transitions
 
 _PADDING_ALLOWED = 2**16  # slots that are cheap, however ragged the model
-_FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24  # bytes, on a typical processor
+FITS_OWN_CACHE, _FITS_SHARED_CACHE = 2**19, 2**24  # bytes, on a typical processor
 _LINES_PER_STEP = 4
 
 
@@ -29,7 +29,6 @@ class Sampler(NamedTuple):
     reward_per_pair: bool
     noise: np.ndarray  # each pair's reward deviation; empty if all are 0
     starts: Records
-    is_large: bool  # for the processor's own caches
     refresh_stride: int  # slots per cache line, or 0 where keeping them cached would not pay
 
     def start(self, seed: np.uint64) -> tuple[int, np.uint64]:
@@ -92,7 +91,7 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
     nothing = np.zeros(len(states))
     starts = Transitions(np.array([0, len(states)]), states, initial[states], nothing, nothing)
     slots = _alias_table(lists, n_slots, width, n_actions, side_rewards)
-    needs_refreshing = _FITS_OWN_CACHE < slots.nbytes <= _FITS_SHARED_CACHE
+    needs_refreshing = FITS_OWN_CACHE < slots.nbytes <= _FITS_SHARED_CACHE
     return Sampler(
         slots=slots,
         width=width,
@@ -102,7 +101,6 @@ def build(lists: Transitions, initial: np.ndarray, reward_std: np.ndarray) -> Sa
         reward_per_pair=per_pair,
         noise=reward_std.flatten() if reward_std.any() else np.zeros(0),
         starts=_alias_table(starts.typed(len(initial)).frozen(), len(states), 0, 1, np.zeros(0)),
-        is_large=slots.nbytes > _FITS_OWN_CACHE / 2,  # the learner needs room too
         refresh_stride=CACHE_LINE // slots.itemsize if needs_refreshing else 0,
     )
 

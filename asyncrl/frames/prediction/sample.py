@@ -11,8 +11,11 @@ from asyncrl.frames.prediction.feature_clocks import FeatureClocks
 from asyncrl.frames.prediction.warm_start import WarmStart
 from asyncrl.frames.run import Transition
 from asyncrl.jit import Records, compiled, rows
+from asyncrl.jit.lanes import WIDEST, prefetch
 from asyncrl.jit.primitives import multiply_add
 from asyncrl.jit.vectors import FeatureMatrix, Vector
+
+_MOST_FETCHED = 96  # features; past that, the processor sees the pattern
 
 
 @compiled
@@ -58,6 +61,12 @@ class OffPolicy(NamedTuple):
         if self.acts_on_target:
             return rows.sample(row.target, 0.0, row.target, u)
         return rows.quantile(row.cumulative, u)
+
+    def expect(self, state: int) -> None:
+        prefetch(self.table, state)
+        values = self.features.vector(state).values
+        for i in range(0, min(len(values), _MOST_FETCHED), WIDEST):
+            prefetch(values, i)
 
     def update(self, step: Transition) -> float:
         state, action = np.uint64(step.state), np.uint64(step.action)
