@@ -146,6 +146,7 @@ def control(n_seeds=10, n_steps=10**7):
         actor, greedy = result.curves["relative_regret"].mean(axis=1)[:, [12, -1]].round(4)
         print(f"{name:<22} ActorCritic {actor}  QLearning {greedy}")
         plots.learning_curves(result, ax=ax).set(title=name, xscale="log", yscale="linear")
+        ax.autoscale(axis="y")
     return figure
 
 

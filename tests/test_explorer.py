@@ -80,6 +80,11 @@ def test_an_action_that_comes_late_is_not_averaged_with_its_first_value():
     assert agent.Q[0, 1] == last_iterate(agent)[0, 1] < 0
 
 
+@pytest.mark.parametrize("learner", [ActorCritic, QLearning])
+def test_lucky_first_tries_do_not_make_a_policy_worse_than_chance(learner):
+    assert learner(envs.gambler(), seed=0).learn(300_000).errors()["policy_loss"] < 1
+
+
 def test_a_dawdling_young_policy_does_not_inflate_the_steps():
     mdp = envs.gambler()  # bold play ends within a few bets, and timid play takes hundreds
     agents = (QLearning(mdp, seed=seed).learn(10**5) for seed in range(30))

@@ -123,14 +123,14 @@ class Explorer(NamedTuple):
 def follow_horizon(shared: Records) -> None:
     """Set the steps. They stay large for long enough to carry values across the horizon.
 
-    Among many actions the best estimate is mostly the luckiest, so there they are smaller. A plain
-    maximum seizes on luck sooner than an actor does, so its steps also start small.
+    Among many actions the best estimate is mostly the luckiest, so there they are smaller, the
+    first ones above all. A plain maximum seizes on luck sooner than an actor does.
     """
     measures, has_actor = shared["measures"], shared["has_actor"]
     horizon, width, tries = measures["horizon"], measures["width"], measures["tries"]
     rivals = width if has_actor else 2 * width / (1 + tries / _TRIES_OF_LUCK)
     offset = max(1.0, 1.5 * horizon * horizon / (horizon + rivals))
-    shared["critic_step"]["start"] = 1.0 if has_actor else max(1.0, width / offset)
+    shared["critic_step"]["start"] = max(1.0, (0.5 if has_actor else 1.0) * width / offset)
     shared["critic_step"]["pace"], shared["actor_step"]["pace"] = 1 / offset, 1 / (offset + 6)
     average = shared["average_step"]
     average["start"], average["youth"] = -offset * (width + 5) * average["pace"], 1 + offset / 2
