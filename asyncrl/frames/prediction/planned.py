@@ -154,7 +154,12 @@ class PlannedFrame(LinearFrame):
     def restore(self, arrays: Arrays) -> None:
         layout, least_rhos = arrays.get(_LAYOUT, np.zeros(0)), self._dials["max_rho"].copy()
         size = 1e-9 * np.abs(self._layout).max(initial=0)
-        if layout.shape == self._layout.shape and np.allclose(layout, self._layout, 1e-9, size):
+        fits = np.shape(arrays.get("average")) == self.state["average"].shape
+        if (
+            fits
+            and layout.shape == self._layout.shape
+            and np.allclose(layout, self._layout, 1e-9, size)
+        ):
             super().restore(arrays)
         else:
             self._take_over(arrays, is_portable=len(layout) > 0)
