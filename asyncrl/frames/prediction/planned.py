@@ -154,7 +154,7 @@ class PlannedFrame(LinearFrame):
     def restore(self, arrays: Arrays) -> None:
         layout, least_rhos = arrays.get(_LAYOUT, np.zeros(0)), self._dials["max_rho"].copy()
         size = 1e-9 * np.abs(self._layout).max(initial=0)
-        fits = np.shape(arrays.get("average")) == self.state["average"].shape
+        fits = np.shape(arrays.get("average", ())) == self.state["average"].shape
         if (
             fits
             and layout.shape == self._layout.shape
