@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 
@@ -10,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 # Or each worker of a vector environment would spend seconds on its imports.
 multiprocessing.set_forkserver_preload(["asyncrl", "hypothesis", "pytest", "stable_baselines3"])
+gc.set_threshold(100_000)  # compiling makes many objects, and PyTorch many to look through
 settings.register_profile(
     "seeded",
     derandomize=True,

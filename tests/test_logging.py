@@ -133,3 +133,13 @@ def test_a_model_with_no_finite_answer_still_trains_and_logs(tmp_path):
     mdp = FiniteMDP.from_transitions([(0, "loop", 0, 1, 1), (0, "leave", 1, 1, 0)], 1)
     agent = ActorCritic(mdp, tensorboard_log=tmp_path).learn(100)
     assert "convergence unknown" in agent.summary()
+
+
+def test_the_log_is_never_behind_a_checkpoint(tmp_path):
+    def save_and_read(agent):
+        agent.save(tmp_path / "agent")
+        lags.append(agent.num_timesteps - read_log(agent.log_dir)["eval/policy_return"].steps[-1])
+
+    lags = []
+    ActorCritic("FrozenLake-v1", seed=0, tensorboard_log=tmp_path).learn(200, save_and_read)
+    assert set(lags) == {0}

@@ -53,6 +53,12 @@ class RunLog:
         for job in backlog:
             job.result()
 
+    def flush(self) -> None:
+        """Wait until every point so far is in the file."""
+        self._hand_over()
+        while self._backlog:
+            self._backlog.popleft().result()
+
     def _hand_over(self) -> None:
         self._handed_over = time.monotonic()
         if not self._is_deferring:

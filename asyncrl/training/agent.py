@@ -435,6 +435,7 @@ class Agent:
     def save(self, path: PathLike) -> Path:
         """Write arrays and JSON to one `.npz`, all or nothing, and return its path."""
         self._check_health()
+        self._reporter.flush()  # or a run that is killed and resumed would have a gap in its log
         return self._checkpoint().write(path)
 
     @classmethod

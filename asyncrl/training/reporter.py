@@ -135,6 +135,10 @@ class Reporter:
             if self._n_closings <= _CLOSING_POINTS or has_grown:
                 self.record(closing=True)
 
+    def flush(self) -> None:
+        if self._log:
+            self._log.flush()
+
     def close(self) -> None:
         _UNFLUSHED.discard(self)
         if self.root:
