@@ -234,3 +234,11 @@ def test_exact_takes_an_agent_or_a_function_as_a_policy():
     mdp = two_ways()
     for policy in (QLearning(mdp, seed=0).learn(1000), lambda state: 1):
         assert asyncrl.exact.evaluate(mdp, policy)[0] == pytest.approx(1 + 0.9 + 0.81)
+
+
+def test_a_learners_field_cannot_take_the_explorers_place():
+    class Curious(QLearning):
+        fields = {"novelty": asyncrl.agents.per_pair()}  # noqa: RUF012
+
+    with pytest.raises(TypeError, match="novelty"):
+        Curious(two_ways())

@@ -59,6 +59,8 @@ class TabularFrame(TableFrame):
         own = {"tried": per_pair(1.0)._replace(saved=False)}
         own |= _WAITING if uses_next_action else {}
         own |= exploration.fields if exploration else {}
+        if taken := fields.keys() & {*own, "mean_Q"}:
+            raise TypeError(f"every tabular learner has a field {min(taken)}: rename yours")
         super().__init__(problem, own | dict(fields), seed, level)
         self.exploration = exploration
         if exploration:
