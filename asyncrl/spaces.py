@@ -43,8 +43,8 @@ class Numbering:
         self._known: dict[tuple[int, ...], int] = {}
 
     @classmethod
-    def up_to(cls, size: int, name: str) -> Numbering:
-        return cls(spaces.Discrete(size), name)
+    def up_to(cls, size: int, name: str, labels: Sequence[Hashable] | None = None) -> Numbering:
+        return cls(spaces.Discrete(size), name, labels)
 
     def index(self, element: Element) -> int:
         """The number of one element."""

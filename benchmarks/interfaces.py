@@ -3,27 +3,13 @@
 import tempfile
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
-from workloads import learning
+from workloads import learning, stepping_copies, synchronous
 
 from asyncrl import Dyna, FiniteMDP, LinearActorCritic, Sarsa, envs
 
 LAKE, POLE = "FrozenLake8x8-v1", "CartPole-v1"
-
-
-def synchronous(name, n_copies):
-    options = {"autoreset_mode": "SameStep"}  # so that every step is a transition
-    return gym.make_vec(name, n_copies, "sync", vector_kwargs=options)
-
-
-def only_stepping(vector, n_steps):
-    vector.reset()
-    actions = np.random.default_rng(0).integers(
-        2, size=(n_steps // vector.num_envs, vector.num_envs)
-    )
-    return lambda: [vector.step(each) and None for each in actions], n_steps
 
 
 def vectors(n=4096):
@@ -34,17 +20,16 @@ def vectors(n=4096):
         for make, kind, n_copies in kinds:
             agent = learner(make(name, n_copies), seed=0, engine="python")
             title = f"{learner.__name__}, {name}, a {kind} of {n_copies}"
-            bare = only_stepping(make(name, n_copies), n)
-            yield title, learning(agent, n), "only stepping", bare, None
+            vector = make(name, n_copies)
+            vector.reset()
+            yield title, learning(agent, n), "only stepping", stepping_copies(vector, n), None
 
 
 def playing(n=1000):
     from stable_baselines3 import PPO
 
-    obs, models = (
-        np.zeros(4, np.float32),
-        (LinearActorCritic(POLE).learn(n), PPO("MlpPolicy", POLE)),
-    )
+    obs = np.zeros(4, np.float32)
+    models = LinearActorCritic(POLE).learn(n), PPO("MlpPolicy", POLE)
     ours, theirs = (
         (lambda model=model: [model.predict(obs, deterministic=True) for _ in range(n)], n)
         for model in models

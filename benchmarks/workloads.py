@@ -93,6 +93,17 @@ def only_stepping(env, actions):
             env.reset()
 
 
+def synchronous(name, n_copies):
+    options = {"autoreset_mode": "SameStep"}  # so that every step is a transition
+    return gym.make_vec(name, n_copies, "sync", vector_kwargs=options)
+
+
+def stepping_copies(vector, n_steps):
+    shape = (n_steps // vector.num_envs, vector.num_envs)
+    actions = np.random.default_rng(0).integers(2, size=shape)
+    return lambda: [vector.step(each) and None for each in actions], n_steps
+
+
 def frozen_lake():
     env, n = gym.make(LAKE), 50_000
     actions = np.random.default_rng(0).integers(4, size=n).tolist()
@@ -227,11 +238,9 @@ def unknown_models():
     agent = GreedyGQ(gym.make("MountainCar-v0"), features.TileCoding(car.observation_space), seed=0)
     stepping = (lambda: only_stepping(car, [0, 2] * (n // 2)), n)
     yield "GreedyGQ, MountainCar with tiles", learning(agent, n), "only stepping", stepping, None
-    options = {"autoreset_mode": "SameStep"}  # so that every step is a transition
-    ours, theirs = (gym.make_vec("Blackjack-v1", 8, vector_kwargs=options) for _ in range(2))
+    ours, theirs = (synchronous("Blackjack-v1", 8) for _ in range(2))
     theirs.reset(seed=0)
-    actions = np.random.default_rng(0).integers(2, size=(n // 8, 8))
-    stepping = (lambda: [theirs.step(each) and None for each in actions], n)
+    stepping = stepping_copies(theirs, n)
     agent = ActorCritic(ours, seed=0)
     yield "ActorCritic, 8 copies of Blackjack", learning(agent, n), "only stepping", stepping, None
 

@@ -7,7 +7,6 @@ non-terminal ones. `policy=None` is uniform over the legal actions.
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from scipy import sparse
 
 from asyncrl import given_policy, policies
@@ -34,8 +33,8 @@ def policy_table(mdp: FiniteMDP, policy: Policy, name: str = "policy") -> np.nda
     if policy is None:
         return mdp.uniform_policy
     if callable(policy) or given_policy.has_spaces(policy):
-        states = Numbering(Discrete(mdp.n_states), "obs", mdp.state_labels)
-        actions = Numbering(Discrete(mdp.n_actions), "action", mdp.action_labels)
+        states = Numbering.up_to(mdp.n_states, "obs", mdp.state_labels)
+        actions = Numbering.up_to(mdp.n_actions, "action", mdp.action_labels)
         setting = (states, actions, mdp.action_mask, mdp.terminal)
         return given_policy.as_table(name, policy, *setting, exploring=False)
     return policies.as_table(

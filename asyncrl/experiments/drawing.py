@@ -64,10 +64,8 @@ def lines(
 def _styles(drawn: list[Line]) -> list[tuple[str, str]]:
     """A colour for each learner and dashes for its settings, if that tells all the lines apart."""
     owners = [line.learner for line in drawn]
-    learners, ranks = (
-        list(dict.fromkeys(owners)),
-        [owners[:i].count(x) for i, x in enumerate(owners)],
-    )
+    learners = list(dict.fromkeys(owners))
+    ranks = [owners[:i].count(owner) for i, owner in enumerate(owners)]
     if 1 < len(learners) <= len(COLOURS) and 0 < max(ranks) < len(_DASHES):
         pairs = zip(owners, ranks, strict=True)
         return [(COLOURS[learners.index(owner)], _DASHES[rank]) for owner, rank in pairs]

@@ -133,7 +133,7 @@ class Encoding:
                 values = self._evaluate(batch) @ weights
             else:
                 points = batch.reshape(len(batch), self._built_in.n_axes).astype(float, "C")
-                columns = weights.reshape(len(weights), -1) if weights.ndim == 1 else weights
+                columns = weights[:, None] if weights.ndim == 1 else weights
                 values = np.zeros((len(batch), columns.shape[1]))
                 self._multiply(*self._scratch(), points, columns, values)
         return values.reshape(batch_shape + weights.shape[1:])

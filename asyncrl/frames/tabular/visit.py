@@ -12,7 +12,7 @@ from asyncrl.jit.primitives import seldom, uniform
 from asyncrl.schedules import Constant, StepSizes
 
 type Clocks = tuple[float, float]  # the visits of the state, and of the pair
-# The visits that every action is credited with, and the seed of the rule's own draws.
+# Every action is credited with `prior_visits`; `seed` is for the rule's own draws.
 SHARED = np.dtype(
     [("prior_visits", np.float64), ("seed", np.uint64), ("has_actor", np.bool_)], align=True
 )
